@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# System tests mostly wait for Kafka, so more of them run at once than there are cores.
+JOBS ?= 4
+
+.PHONY: demo test lint bench
+
+demo: .venv/.base
+	@$(BIN)/siding demo
+
+test: .venv/.dev
+	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m bench $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Siding needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@ .venv/.base

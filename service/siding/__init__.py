@@ -1,0 +1,1 @@
+"""A Kafka retry-topic sidecar."""

@@ -1,0 +1,1 @@
+"""Every decision Siding makes. No I/O and no clock: the time is always an argument."""

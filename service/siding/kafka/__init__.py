@@ -1,0 +1,1 @@
+"""The Kafka client, behind interfaces that are safe to call from the event loop."""

@@ -1,0 +1,1 @@
+"""Delivers records and moves the failed ones aside."""

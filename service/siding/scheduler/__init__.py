@@ -1,0 +1,1 @@
+"""Re-emits the records of the retry topics when they are due."""
