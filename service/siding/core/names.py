@@ -1,0 +1,50 @@
+"""The topics and consumer groups of a route."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from siding.core.units import format_duration, parse_duration
+
+DEFAULT_TEMPLATES = {
+    "retry": "{topic}.{group}.retry.{delay}",
+    "due": "{topic}.{group}.due",
+    "dlq": "{topic}.{group}.dlq",
+    "failed": "{topic}.{group}.failed",
+    "state": "{topic}.{group}.state",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Names:
+    source: str
+    group: str
+    due: str
+    dlq: str
+    failed: str
+    state: str
+    retry_prefix: str
+    retry_suffix: str
+
+    @classmethod
+    def of(cls, topic: str, group: str, templates: Mapping[str, str] = DEFAULT_TEMPLATES) -> Self:
+        """Fill in the templates; a kind of topic that has none takes its default."""
+        parts = {**DEFAULT_TEMPLATES, **templates}
+        parts["retry_prefix"], _, parts["retry_suffix"] = parts.pop("retry").partition("{delay}")
+        return cls(topic, group, **{k: part.format(topic=topic, group=group) for k, part in parts.items()})
+
+    def retry(self, delay: float) -> str:
+        return f"{self.retry_prefix}{format_duration(delay)}{self.retry_suffix}"
+
+    def delay_of(self, topic: str) -> float | None:
+        """The delay of a retry topic of this route, configured or not; None for any other topic."""
+        if not topic.startswith(self.retry_prefix):
+            return None
+        try:
+            delay = parse_duration(topic.removeprefix(self.retry_prefix).removesuffix(self.retry_suffix))
+        except ValueError:
+            return None
+        return delay if self.retry(delay) == topic else None
+
+    def own_group(self, job: str) -> str:
+        return f"{self.group}.siding.{job}"
