@@ -1,0 +1,1 @@
+"""Measures Siding beside its peers. Start with `make bench ARGS=--help`."""

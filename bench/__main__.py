@@ -1,0 +1,114 @@
+"""The benchmark's command line."""
+
+import json
+import os
+import platform
+import resource
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+from confluent_kafka import KafkaException
+from rich.console import Console
+
+from bench import builds, report
+from bench.processes import BenchError
+from bench.rows import JVM_PEERS, MAIN, WIDE
+from bench.run import run
+from bench.systems import SYSTEMS
+from bench.topics import Topics
+from tests.support.broker import Broker, missing_tools
+
+ROWS = {row.name: row for row in MAIN + WIDE}
+
+
+def names_option(flag, known):
+    def split(context, option, text):
+        return (
+            [click.Choice(known).convert(name, option, context) for name in text.split(",")] if text else []
+        )
+
+    return click.option(flag, metavar="A,B", callback=split, help=f"Only these: {', '.join(known)}.")
+
+
+@click.command()
+@names_option("--rows", list(ROWS))
+@names_option("--systems", list(SYSTEMS))
+@click.option("--wide", is_flag=True, help="Run Siding alone on other shapes of work: the rows from 10kB on.")
+@click.option("--rounds", type=click.IntRange(1), help="Default: 3 for the first five rows, 1 for the rest.")
+@click.option("--scale", type=click.FloatRange(0.25, 10), default=1.0, help="Multiplies the length of a run.")
+@click.option(
+    "--json", "json_file", type=click.File("w", lazy=False), help="Write every round's figures here."
+)
+@click.option(
+    "--kafka", metavar="HOST:PORT", help="Use this broker, and keep its siding-bench-* source topics."
+)
+def main(rows, systems, wide, rounds, scale, json_file, kafka):
+    """Run Siding and its peers in turn, on one broker and one application.
+
+    A run takes a backlog for 4 s (12 s on a JVM, at least 11 s where records fail), and its later half is
+    measured. It then goes on, unmeasured, until every record up to the furthest one delivered in each
+    partition has been handled; if one never is, the benchmark fails.
+
+    A cell has the median of the rounds, above their range. CPU and memory are sums over the system's
+    processes. A retry is due 5 s after the application failed it.
+    """
+    chosen = [ROWS[name] for name in rows] or (WIDE if wide else MAIN)
+    plan = [
+        (turn, row, system)
+        for turn in range(rounds or max(row.rounds for row in chosen))
+        for row in chosen
+        for system in ("siding", *row.peers)
+        if turn < (rounds or row.rounds) and system in (systems or SYSTEMS)
+    ]
+    if not plan:
+        raise click.UsageError("None of these systems runs on these rows.")
+    results = {}
+    machine = {"cores": os.cpu_count(), "system": platform.platform(), "python": platform.python_version()}
+    try:
+        if any(system in JVM_PEERS for _, _, system in plan):
+            machine["jdk"] = builds.jdk()[0]
+        click.echo(", ".join(f"{name}: {value}" for name, value in machine.items()))
+        measure(plan, kafka, scale, results)
+    except (BenchError, KafkaException) as error:
+        raise click.ClickException(str(error)) from None
+    finally:
+        measured = [row for row in chosen if row.name in results]
+        for row in measured:
+            Console(width=110).print(report.table(row, results), "")
+        if json_file:
+            ratios = {row.name: report.ratios(row, results) for row in measured}
+            json.dump(
+                {"machine": machine, "scale": scale, "rounds": results, "ratios": ratios}, json_file, indent=2
+            )
+
+
+def measure(plan, kafka, scale, results):
+    # 1,024 connections do not fit under the usual limit of open files.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+    with broker(kafka) as bootstrap:
+        topics = Topics(bootstrap)
+        topics.wake_coordinator()
+        for turn, row, system in plan:
+            figures = run(row, system, topics, scale)
+            results.setdefault(row.name, {}).setdefault(system, []).append(figures)
+            click.echo(f"round {turn + 1}, {row.name}, {system}: {report.summary(figures)}", err=True)
+
+
+@contextmanager
+def broker(address):
+    if address:
+        yield address
+        return
+    if missing := missing_tools():
+        raise BenchError(f"The broker cannot start: {missing}")
+    with (
+        tempfile.TemporaryDirectory(prefix="siding-bench-") as directory,
+        Broker(Path(directory), heap="1g") as own,
+    ):
+        yield own.bootstrap
+
+
+main(prog_name="python -m bench")

@@ -1,0 +1,79 @@
+"""The work that is measured, as data."""
+
+from dataclasses import dataclass
+
+RETRY_DELAY = 5
+
+JVM_PEERS = ("spring", "parallel-consumer")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A run ends by the clock, so `records` only has to outlast the fastest system."""
+
+    records: int = 4_000_000
+    topics: int = 1
+    partitions: int = 8
+    value_bytes: int = 200
+    headers: int = 0
+    keys: str = "even"  # One of topics.KEY_PATTERNS.
+    avro: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    peers: tuple[str, ...] = ()
+    against: str | None = None  # The row whose fastest peer gives the ratio, where this one has none.
+    rounds: int = 1
+    source: Source = Source()
+    concurrency: int = 64
+    wait: float = 0  # Seconds that the handler takes.
+    failing: float = 0  # The share of records that fail once.
+    batch: int = 1
+    https: bool = False
+    function: str | None = None  # A name in functions.py, called in place of the HTTP application.
+    beside: bool = False
+    pace: int | None = None  # Records a second, produced during the run in place of a backlog.
+
+
+def python(name, title, function, **more):
+    return Row(name, f"Python {title}", ("faststream",), function=function, **more)
+
+
+def wide(name, title, records=1_000_000, **shape):
+    return Row(name, title, source=Source(records, **shape))
+
+
+SLOW = {"wait": 0.01, "concurrency": 1024}
+
+MAIN = [
+    Row("instant", "Instant handler, 64 in flight", JVM_PEERS, rounds=3),
+    Row("10ms", "10 ms handler, 1,024 in flight", JVM_PEERS, rounds=3, **SLOW),
+    Row("fail-1", "1% fail once", JVM_PEERS, rounds=3, failing=0.01),
+    Row("fail-10", "10% fail once", JVM_PEERS, rounds=3, failing=0.1),
+    Row("batch", "Batches of 100", against="instant", rounds=3, batch=100),
+    Row("avro", "Avro checking on", against="instant", source=Source(1_000_000, avro=True)),
+    python("coroutine", "coroutine, instant", "coroutine"),
+    python("coroutine-10ms", "coroutine, 10 ms", "coroutine", **SLOW),
+    python("function", "function, instant", "plain"),
+    python("function-10ms", "function, 10 ms", "plain", **SLOW),
+    Row("lists", "Python coroutine, FastStream handed lists", ("faststream-lists",), function="coroutine"),
+    Row("beside", "Beside a consumer: from failed through a tier to due", beside=True),
+    Row("latency", "Produce to handler, 1,000 a second", JVM_PEERS, pace=1000, source=Source(200_000)),
+]
+
+WIDE = [
+    wide("10kB", "10 kB values", 160_000, value_bytes=10_000),
+    wide("1MB", "1 MB values", 2_400, value_bytes=1_000_000),
+    wide("headers", "Ten headers", headers=10),
+    wide("null-keys", "Null keys", keys="null"),
+    wide("one-key", "One key on one partition", keys="one", partitions=1),
+    wide("hot-key", "One key has half of a partition", keys="hot"),
+    wide("skewed-keys", "Skewed keys", keys="skewed"),
+    wide("1-partition", "1 partition", partitions=1),
+    wide("200-partitions", "200 partitions", partitions=200),
+    wide("20-routes", "20 routes", topics=20),
+    Row("https", "https", https=True),
+]
