@@ -73,9 +73,9 @@ def _name_mistakes(route: Route) -> Iterator[Mistake]:
             yield Mistake(key, problem, name)
         taken.setdefault(name, _ROLES[kind])
     if illegal:
-        kind, error, name = illegal[0]
+        kind, reason, name = illegal[0]
         kinds = ", ".join(dict.fromkeys(kind for kind, _, _ in illegal))
-        yield Mistake((), f"cannot name {_ROLES[kind]}: {error}; set topics.names for {kinds}", name)
+        yield Mistake((), f"cannot name {_ROLES[kind]}: {reason}; set topics.names for {kinds}", name)
     if route.names.delay_of(route.topic) is not None and not any(
         n == route.topic for _, n in _derived(route)
     ):

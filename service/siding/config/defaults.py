@@ -2,11 +2,11 @@
 
 from typing import Any
 
-HTTP_KEYS = ("url", "headers", "statuses", "batch")
-PYTHON_KEYS = ("python", "workers")
+_HTTP_KEYS = ("url", "headers", "statuses", "batch")
+_PYTHON_KEYS = ("python", "workers")
 # For each section that comes in kinds: the key that chooses a kind, and the keys that it rules out.
-_RULED_OUT = {
-    "handler": {"url": PYTHON_KEYS, "python": HTTP_KEYS},
+_RULED_OUT: dict[str, dict[str, tuple[str, ...]]] = {
+    "handler": {"url": _PYTHON_KEYS, "python": _HTTP_KEYS},
     "schema": {"avro": ("registry",), "registry": ("avro",)},
 }
 
@@ -22,7 +22,9 @@ def with_defaults(route: dict[str, Any], defaults: dict[str, Any]) -> dict[str, 
             # Null opts out, and settings that choose no kind are only for routes that do.
             del inherited[section]
         elif kind:
-            inherited[section] = {key: value for key, value in shared.items() if key not in kinds[kind]}
+            # Defaults that choose two kinds stay as they are, to be refused, unless the route chooses.
+            dropped = set(kinds[kind]) - set(() if _kind(own, kinds) else kinds)
+            inherited[section] = {key: value for key, value in shared.items() if key not in dropped}
     return _merge(inherited, route)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -57,6 +58,8 @@ class Document:
                 yaml = YAML(typ="safe", pure=True)
                 yaml.max_depth = MAX_DEPTH
                 return yaml.compose(read_text(self._path))
+        except MaxDepthExceededError:
+            raise SetupError(f"{self._path}: the file has more than {MAX_DEPTH} levels") from None
         except MarkedYAMLError as error:
             raise SetupError(f"{self._path}:{_syntax_problem(error)}") from None
         except YAMLError:
@@ -112,12 +115,13 @@ class Document:
     def _refuse(self, node: Node, problem: str) -> SetupError:
         return SetupError(f"{self._path}:{_line(node)}: {problem}")
 
-    def _expand(self, text: str, key: Key) -> str:
+    def _expand(self, text: str, key: Key) -> Any:
         try:
             return _REFERENCE.sub(self._resolve, text)
         except ValueError as error:
             self.mistakes.append(Mistake(key, str(error)))
-            return text
+            # No key takes this, so no later check works on a value that is not known.
+            return ...
 
     def _resolve(self, reference: re.Match[str]) -> str:
         if reference[0] == "$${":

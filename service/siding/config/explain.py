@@ -10,9 +10,10 @@ from pydantic_core import ErrorDetails
 from siding.config.mistakes import Key, Mistake, spell
 from siding.config.models import Section, Settings
 
+REQUIRED = "is required"
 _A_MAP = "expected a map of `key: value` lines"
 _PROBLEMS = {
-    "missing": "is required",
+    "missing": REQUIRED,
     "value_error": "{error}",
     "model_type": _A_MAP,
     "dict_type": _A_MAP,

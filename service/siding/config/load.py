@@ -12,7 +12,7 @@ from siding.config.checks import route_mistakes, shared_mistakes
 from siding.config.client import property_mistakes
 from siding.config.defaults import with_defaults
 from siding.config.document import Document
-from siding.config.explain import explain
+from siding.config.explain import REQUIRED, explain
 from siding.config.mistakes import Key, Mistake, Origins, outwards
 from siding.config.models import Route, Settings
 
@@ -120,7 +120,8 @@ class _Validation:
         for place in (outer, ("defaults",)) if inner else ():
             if _holds(self._data, (*place, *inner)):
                 return mistake._replace(key=(*place, *inner))
-        if inner[:1] == ("tiers",) and inner[2:] == ("delay",) and mistake.value is not None:
+        if inner[:1] == ("tiers",) and inner[2:] == ("delay",) and mistake.problem != REQUIRED:
+            # A tier written as a bare delay.
             return self._placed(mistake._replace(key=inner[:2]), outer)
         return mistake._replace(key=(*outer, *inner))
 

@@ -110,9 +110,9 @@ class Route(Section):
     start: Literal["earliest", "latest"] = "earliest"
     handler: Handler | None = None
     ordering: Literal["key", "partition", "none"] = "key"
-    tiers: list[Tier] = Field(default=["5s", "1m", "15m"], validate_default=True, max_length=20)  # type: ignore[list-item]
+    tiers: list[Tier] = Field(default=["5s", "1m", "15m"], validate_default=True, max_length=20)
     jitter: float = Field(default=0.2, ge=0, le=1)
-    deadline: Duration = Field(default=None, validate_default=True)  # type: ignore[assignment]
+    deadline: Duration = Field(default=None, validate_default=True)
     retry_budget: float = Field(default=0.2, gt=0, le=1)
     outage: Outage | None = Outage.model_construct()
     max_record_bytes: values.Size = 10 * 2**20
