@@ -64,7 +64,7 @@ class Document:
             raise SetupError(f"{self._path}:{_syntax_problem(error)}") from None
         except YAMLError:
             raise SetupError(f"{self._path}: not YAML: the file holds a control character") from None
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise SetupError(f"{self._path}: cannot read the file: {error}") from None
 
     def _convert(self, node: Node, key: Key) -> Any:
@@ -72,7 +72,7 @@ class Document:
         if not str(node.tag).startswith(_STANDARD_TAG):
             self.mistakes.append(Mistake(key, "YAML reads a leading ! as a tag: quote the value"))
         if isinstance(node, ScalarNode):
-            return None if node.tag == _STANDARD_TAG + "null" else self._expand(node.value, key)
+            return self._scalar(node, key)
         if isinstance(node, SequenceNode):
             return [self._child(item, item, (*key, index)) for index, item in enumerate(node.value)]
         return {
@@ -80,6 +80,16 @@ class Document:
             for name, (label, value) in self._entries(node, key, len(key)).items()
             if key or not name.startswith("x-")
         }
+
+    def _scalar(self, node: ScalarNode, key: Key) -> Any:
+        if node.tag == _STANDARD_TAG + "null":
+            # Null switches these sections off; lines that are merely missing under them must not.
+            return {} if not node.value and key[-1] in ("handler", "schema") else None
+        if not node.style and re.search(r"^\xa0|:\xa0", node.value):
+            self.mistakes.append(
+                Mistake(key, "holds a no-break space, as text from a web page may: retype it")
+            )
+        return self._expand(node.value, key)
 
     def _child(self, label: Node, value: Node, key: Key) -> Any:
         self.origins.lines[key] = _line(label)

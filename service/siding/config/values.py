@@ -19,9 +19,9 @@ class Address(NamedTuple):
 
 
 def _seconds(value: Any) -> Any:
-    if not isinstance(value, str):
+    if isinstance(value, int | float):
         return value
-    seconds = parse_duration(value)
+    seconds = parse_duration(str(value))
     if seconds > MAX_DURATION_DAYS * 86_400:
         raise ValueError(f"expected at most {MAX_DURATION_DAYS}d")
     return seconds
