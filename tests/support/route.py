@@ -1,0 +1,73 @@
+"""A route as a test sees it: its settings, its application and its topics."""
+
+from dataclasses import dataclass
+
+from tests.support.app import App
+from tests.support.topics import Topic
+from tests.support.waiting import wait_for
+
+
+@dataclass
+class Route:
+    source: Topic
+    group: str
+    app: App | None
+    settings: dict
+
+    def config(self):
+        """The route's entry in the configuration file."""
+        handler = {"handler": self.app.handler | self.settings.get("handler", {})} if self.app else {}
+        return {"topic": self.source.name, "group": self.group} | self.settings | handler
+
+    @property
+    def scheduler_group(self):
+        return f"{self.group}.siding.scheduler"
+
+    def topic(self, suffix):
+        return Topic(self.source.kafka, f"{self.source.name}.{self.group}.{suffix}")
+
+    def tier(self, delay):
+        return self.topic(f"retry.{delay}")
+
+    def tiers(self):
+        """The retry topics that exist."""
+        kafka, prefix = self.source.kafka, self.tier("").name
+        return [Topic(kafka, name) for name in sorted(kafka.topic_names()) if name.startswith(prefix)]
+
+    @property
+    def due(self):
+        return self.topic("due")
+
+    @property
+    def dlq(self):
+        return self.topic("dlq")
+
+    def committed(self):
+        return self.source.committed(self.group)
+
+    def wait_for_owners(self, count):
+        """Wait until the source's partitions are shared among this many instances."""
+        __tracebackhide__ = True
+        return self.source.wait_for_owners(self.group, count)
+
+    def wait_until_committed(self):
+        """Wait until every source record is handled or has stepped aside."""
+        __tracebackhide__ = True
+        wait_for(self.committed, self.source.end_offsets())
+
+    def wait_until_drained(self):
+        """Wait until every record is handled or dead-lettered, and committed at every hop."""
+        __tracebackhide__ = True
+        wait_for(self._backlog, {})
+
+    def _backlog(self):
+        readers = {self.source: self.group, self.due: self.group}
+        readers |= dict.fromkeys(self.tiers(), self.scheduler_group)
+        # Commits first: a record that hops on meanwhile then shows in the next topic's end offsets.
+        committed = {topic: topic.committed(group) for topic, group in readers.items()}
+        return {
+            (topic.name, partition): behind
+            for topic in readers
+            for partition, end in topic.end_offsets().items()
+            if (behind := end - committed[topic].get(partition, 0))
+        }
