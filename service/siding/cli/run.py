@@ -1,0 +1,62 @@
+"""`siding run`"""
+
+import asyncio
+import signal
+from collections.abc import Collection
+from pathlib import Path
+
+import click
+import structlog
+
+from siding import tasks
+from siding.cli import options
+from siding.cli.process import run_to_exit
+from siding.config.load import load
+from siding.config.models import Route, Settings
+from siding.kafka.clients import Clients
+from siding.kafka.cluster import TIMEOUT, Cluster
+from siding.kafka.link import Link
+from siding.observe import logs
+from siding.observe.endpoints import Endpoints
+from siding.service import ROLES, Service
+
+log = structlog.get_logger()
+
+
+@click.command(epilog="Example: siding run -c siding.yaml")
+@options.config
+@options.route
+@click.option("--role", type=click.Choice(ROLES), help="Run only this role.  [default: both]")
+def run(config: Path, route: str | None, role: str | None) -> None:
+    """Deliver records, move failures aside, and re-emit them when due."""
+    settings = load(config)
+    routes = settings.select(route)
+    logs.configure()
+    run_to_exit(_serve(settings, routes, [role] if role else ROLES))
+
+
+async def _serve(settings: Settings, routes: list[Route], roles: Collection[str]) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    clients = Clients(settings.kafka)
+    link = Link(clients, Cluster(clients), routes[0].names.own_group("read"))
+    endpoints = Endpoints(*settings.metrics.listen)
+    service = Service(link, settings, routes, roles)
+    endpoints.views = service.views
+
+    async def start() -> None:
+        await service.start()
+        endpoints.ready = True
+        log.info("started", routes=len(routes), metrics=f"{settings.metrics.listen.host}:{endpoints.port}")
+
+    starting = tasks.spawn(start())
+    # A start that waits for Kafka must not hold back the application, or the rollout that mends the outage.
+    loop.call_later(TIMEOUT, setattr, endpoints, "ready", True)
+    await stop.wait()
+    log.info("stopping")
+    # A second Ctrl-C does not wait.
+    loop.remove_signal_handler(signal.SIGINT)
+    starting.cancel()
+    await service.stop()
+    log.info("stopped")

@@ -1,0 +1,245 @@
+"""Decides, for one route, which calls start and what their ends lead to.
+
+Records come in through `add`. `start` gives out calls, and each comes back through `settle`. A record then
+is finished, returns to its lane, or leaves through `take_moves` as a copy to write.
+"""
+
+from itertools import chain, groupby
+from operator import attrgetter
+
+from siding.core.chooser import Chooser
+from siding.core.hold import Hold, Verdict
+from siding.core.outcomes import Cause, Failure, Setback, Silence
+from siding.core.pace import Concurrency
+from siding.core.partition import Partition
+from siding.core.policy import Move, Policy
+from siding.core.quarantine import Floor, Quarantine
+from siding.core.record import Call, Now, Record
+from siding.core.tally import Tally
+
+# A failed batch is tried again in parts of a tenth: 100 records are single after two rounds.
+_NARROWING = 10
+_QUARANTINE_POLL = 0.02
+_DROPPED = Failure(Cause.ERROR, "the connection closed before the answer")
+_CRASHED = Failure(Cause.CRASH, "the handler died while this record was alone with it")
+_SKIPPED = Failure(Cause.SKIPPED, "skipped by an operator")
+
+_partition = attrgetter("partition")
+
+
+class Dispatcher:
+    def __init__(
+        self, chooser: Chooser, concurrency: int, policy: Policy, hold: Hold, floor: Floor, tally: Tally
+    ) -> None:
+        self.reachable = True
+        self.hold = hold
+        self.concurrency = Concurrency(concurrency)
+        self.quarantine = Quarantine(floor)
+        self.drops: list[tuple[Call, Silence]] = []  # they keep their slots until `judge_drops`
+        self.starving = chooser.starving
+        self._chooser = chooser
+        self._policy = policy
+        self._floor = floor
+        self._tally = tally
+        self._in_flight = 0
+        self._moves: list[Move] = []
+
+    def add(self, partition: Partition, records: list[Record], now: Now) -> None:
+        if partition.active:
+            self.quarantine.recognise(partition, records)
+            self._chooser.backlog(partition).add(partition, records)
+            self._skip(partition, now)
+
+    def refuse(self, record: Record, failure: Failure, now: Now) -> None:
+        """Dead-letters a record that the handler is not to see."""
+        if record.partition.active:
+            self._tally.failed(record, failure.cause, now.steady)
+            self._moves.append(self._policy.charge(record, failure, now.wall_ms))
+
+    def obey(self, partition: Partition, now: Now) -> None:
+        """Acts on a change to the partition's `paused` or `skips`."""
+        self._put_back_all(self.quarantine.give_back(partition), now)
+        self._chooser.backlog(partition).update_turn(partition)
+        self._skip(partition, now)
+
+    def drop(self, partition: Partition) -> None:
+        """Forgets the waiting records of a partition that is being given up."""
+        self._chooser.backlog(partition).drop(partition)
+        self.quarantine.give_back(partition)
+
+    def take_moves(self) -> list[Move]:
+        moves, self._moves = self._moves, []
+        return moves
+
+    def start(self, now: Now) -> list[Call]:
+        """The calls to send now."""
+        if not self.reachable:
+            return []
+        quarantine = self.quarantine
+        if quarantine:
+            quarantine.claim_floor(now.steady)
+        calls = self._choose(now) if self._floor.holder is None else []
+        if quarantine.watched:
+            calls, crashed = quarantine.screen(calls, now.steady)
+            for record in crashed:
+                self._charge_crash(record, now)
+        if quarantine:
+            calls += quarantine.cleared()
+        steady = now.steady
+        for call in calls:
+            first = call[0]
+            first.sent_at = steady
+            first.partition.busy += 1
+        self._in_flight += len(calls)
+        self._floor.in_flight += len(calls)
+        return calls
+
+    def wait(self, now: Now) -> float | None:
+        """Seconds until `start` should be called again though nothing else happens."""
+        if not self.reachable:
+            return None
+        if self.quarantine or self._floor.holder is not None:
+            return _QUARANTINE_POLL
+        return self._chooser.wait(self.hold, now)
+
+    def settle(self, done: list[Call], setbacks: list[tuple[Call, Setback]], now: Now) -> None:
+        """Takes the calls that ended since the last time."""
+        succeeded = list(chain.from_iterable(done))
+        for call, setback in setbacks:
+            if isinstance(setback, dict):
+                succeeded += [record for index, record in enumerate(call) if index not in setback]
+        self._end(done, now, answered=True)
+        if succeeded:
+            self.hold.succeeded()
+            self.concurrency.succeeded(len(done) or 1)
+            self._finish(succeeded, now)
+        for call, setback in setbacks:
+            if isinstance(setback, Silence):
+                self._unanswered(call, setback, now)
+            else:
+                self._end([call], now, answered=True)
+                self._answered_badly(call, setback, now, beside_success=bool(succeeded))
+
+    def judge_drops(self, reachable: bool, now: Now) -> list[Call]:
+        """Judges the calls that were lost together, given whether the handler takes connections now.
+
+        Returns a call to send again at once, if there is one.
+        """
+        drops, self.drops = self.drops, []
+        self.reachable &= reachable
+        call, silence = drops[0]
+        if call is self.quarantine.lone:
+            self.quarantine.lone_call_lost(call)
+            self._end([call], now)
+            self._put_back(call, now)
+        elif len(drops) > 1 or not self.reachable or silence is Silence.DIED:
+            for call, _ in drops:
+                self._end([call], now)
+                self.quarantine.suspect(call, now.steady)
+            for partition in {call[0].partition for call, _ in drops}:
+                if partition.paused or partition.skips:
+                    self.obey(partition, now)
+        elif silence is Silence.DROPPED_REUSED and call[0].partition.active:
+            call[0].needs_new_connection = True
+            return [call]
+        else:
+            self._end([call], now)
+            if silence is Silence.DROPPED:
+                self._answered_badly(call, _DROPPED, now, beside_success=False)
+        return []
+
+    def _choose(self, now: Now) -> list[Call]:
+        taken = self._in_flight + len(self.quarantine.announced)
+        if self.hold.since is None:
+            return self._chooser.choose(self.concurrency.limit - taken, now)
+        # Probes that hang must not keep the next one waiting, so the lowered limit does not bind them.
+        return self._chooser.probe(self.hold, now) if taken < self.concurrency.most else []
+
+    def _end(self, calls: list[Call], now: Now, answered: bool = False) -> None:
+        self._in_flight -= len(calls)
+        self._floor.in_flight -= len(calls)
+        for call in calls:
+            call[0].partition.busy -= 1
+        if answered:
+            self._tally.answered(calls, now.steady)
+        lone = self.quarantine.lone
+        if lone is not None and calls and calls[0] is lone:
+            self.quarantine.lone_call_ended(lone, answered)
+
+    def _finish(self, records: list[Record], now: Now) -> None:
+        self._tally.done(records, now.steady)
+        for partition, group in groupby(records, _partition):
+            finished = list(group)
+            partition.finish(finished)
+            self._chooser.backlog(partition).release(partition, finished)
+
+    def _unanswered(self, call: Call, silence: Silence, now: Now) -> None:
+        if silence in (Silence.UNSENT, Silence.ABORTED):
+            self.reachable &= silence is not Silence.UNSENT
+            self._end([call], now)
+            self._put_back(call, now)
+        else:
+            self.drops.append((call, silence))
+
+    def _answered_badly(
+        self, call: Call, setback: Failure | dict[int, Failure], now: Now, beside_success: bool
+    ) -> None:
+        failures = setback if isinstance(setback, dict) else {0: setback}
+        causes = {failure.cause for failure in failures.values()}
+        if Cause.THROTTLED in causes:
+            self.concurrency.throttled(call[0].sent_at, now.steady)
+        elif Cause.TIMEOUT in causes:
+            self.concurrency.timed_out(call[0].sent_at, now.steady)
+        if isinstance(setback, Failure) and len(call) > 1:
+            # Each round of a batch that hangs would keep its neighbours for a whole timeout.
+            limit = 1 if Cause.TIMEOUT in causes else max(len(call) // _NARROWING, 1)
+            for record in call:
+                record.batch_limit = limit
+            self._put_back(call, now)
+            return
+        # Judged in order, but returned together, so that records of one key stay in order.
+        stay = [
+            call[index]
+            for index in sorted(failures)
+            if not self._steps_aside(call[index], failures[index], now, beside_success)
+        ]
+        self._put_back(stay, now)
+
+    def _charge_crash(self, record: Record, now: Now) -> None:
+        if self._steps_aside(record, _CRASHED, now, beside_success=False):
+            self.quarantine.await_copy(record)
+        else:
+            record.partition.marks.crashed.discard(record.offset)
+            self._put_back([record], now)
+
+    def _steps_aside(self, record: Record, failure: Failure, now: Now, beside_success: bool) -> bool:
+        self._tally.failed(record, failure.cause, now.steady)
+        was_held = self.hold.since is not None
+        verdict = self.hold.judge(record, failure, now.steady, beside_success)
+        if not was_held and self.hold.since is not None:
+            self._put_back_all(self.quarantine.give_back(), now)
+        if verdict is Verdict.STAY or (verdict is Verdict.PARK and not self._policy.has_tiers):
+            return False
+        partition = record.partition
+        if partition.owned:
+            move = self._policy.charge if verdict is Verdict.CHARGE else self._policy.park
+            self._moves.append(move(record, failure, now.wall_ms))
+        self._chooser.backlog(partition).release(partition, [record])
+        return True
+
+    def _put_back(self, records: list[Record], now: Now) -> None:
+        if records:
+            partition = records[0].partition
+            for record in records:
+                record.sent_at = now.steady
+            self._chooser.backlog(partition).put_back(partition, records)
+            self._skip(partition, now)
+
+    def _put_back_all(self, calls: list[Call], now: Now) -> None:
+        for call in reversed(calls):
+            self._put_back(call, now)
+
+    def _skip(self, partition: Partition, now: Now) -> None:
+        if partition.skips:
+            for record in self._chooser.backlog(partition).remove(partition, partition.is_skipped):
+                self.refuse(record, _SKIPPED, now)

@@ -1,0 +1,100 @@
+"""Where a failed record goes next."""
+
+from collections.abc import Callable, Sequence
+from math import ceil
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from siding.core import headers
+from siding.core.headers import Headers
+from siding.core.names import Names
+from siding.core.outcomes import PERMANENT, TRANSIENT, UNSEEN, Cause, Failure, Reason
+from siding.core.record import History, Record
+
+CRASH_LIMIT = 2
+
+
+class Move(Struct, eq=False):
+    """A copy to write. Its record is finished once the broker confirms it."""
+
+    record: Record
+    topic: str
+    origin_partition: int
+    headers: Headers
+    dead: History | None = None  # set for a dead letter
+    commit_at_once: bool = False  # a repeat of this copy would kill the handler once more
+
+
+class Policy:
+    def __init__(
+        self,
+        names: Names,
+        delays: Sequence[float],
+        jitter: float,
+        deadline: float,
+        random: Callable[[], float],
+    ) -> None:
+        """`delays` has one entry for each retry: a tier with three attempts stands in it three times."""
+        self._names = names
+        self._rungs = [(delay, names.retry(delay)) for delay in delays]
+        self._jitter = jitter
+        self._deadline = deadline
+        self._random = random
+
+    @property
+    def has_tiers(self) -> bool:
+        return bool(self._rungs)
+
+    def charge(self, record: Record, failure: Failure, wall_ms: int) -> Move:
+        """Counts a failure against the record, and sends it up the tiers or to the DLQ."""
+        before = record.origin()
+        history = replace(
+            before,
+            attempts=before.attempts + (failure.cause not in UNSEEN),
+            crashes=before.crashes + (failure.cause is Cause.CRASH),
+            first_failed_at=min(before.first_failed_at or wall_ms, wall_ms),
+            cause=failure.cause,
+            error=failure.error,
+        )
+        if reason := self._reason_to_give_up(history, failure.cause, wall_ms):
+            history.reason, history.due_at = reason, 0
+            return self._move(record, self._names.dlq, history)
+        rung = 0 if failure.cause is Cause.CRASH else history.attempts - 1
+        return self._to_tier(record, history, rung, failure, wall_ms)
+
+    def park(self, record: Record, failure: Failure, wall_ms: int) -> Move:
+        """Moves the record out of the way without counting the failure."""
+        history = replace(record.origin(), cause=failure.cause, error=failure.error)
+        return self._to_tier(record, history, max(history.attempts - 1, 0), failure, wall_ms)
+
+    def _reason_to_give_up(self, history: History, cause: Cause, wall_ms: int) -> Reason | None:
+        if cause in PERMANENT:
+            return Reason.PERMANENT
+        if not self._rungs:
+            return Reason.ATTEMPTS
+        if cause is Cause.CRASH:
+            if history.crashes >= CRASH_LIMIT:
+                return Reason.ATTEMPTS
+        elif cause not in TRANSIENT and history.attempts > len(self._rungs):
+            return Reason.ATTEMPTS
+        if wall_ms - history.first_failed_at >= self._deadline * 1000:
+            return Reason.DEADLINE
+        return None
+
+    def _to_tier(self, record: Record, history: History, rung: int, failure: Failure, wall_ms: int) -> Move:
+        delay, topic = self._rungs[min(rung, len(self._rungs) - 1)]
+        wait = max(delay * (1 + self._jitter * self._random()), min(failure.retry_after, self._deadline))
+        # `wall_ms` is rounded down, so one more keeps the wait whole.
+        history.reason, history.due_at = "", wall_ms + 1 + ceil(wait * 1000)
+        return self._move(record, topic, history)
+
+    def _move(self, record: Record, topic: str, history: History) -> Move:
+        return Move(
+            record,
+            topic,
+            history.partition,
+            headers.unpack(record.headers) + headers.write(history, self._names.group),
+            history if history.reason else None,
+            history.crashes > 0,
+        )

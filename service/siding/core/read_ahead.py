@@ -1,0 +1,51 @@
+"""How many unfinished records the process may hold."""
+
+from bisect import bisect_left
+from itertools import accumulate
+
+from siding.core.record import Record
+
+PARTITION_RECORDS = 10_000
+PROCESS_BYTES = 64 << 20
+RECORD_OVERHEAD = 400  # what Python needs to hold one, beside its own bytes
+
+
+class ReadAhead:
+    """One budget of bytes for all partitions.
+
+    Half of it is first come, first served. The other half is kept for routes whose handler would otherwise
+    stand idle. Whatever the others hold, each partition may use its even share of a half, and one record.
+    """
+
+    def __init__(self, limit: int = PROCESS_BYTES, partition_records: int = PARTITION_RECORDS) -> None:
+        self.used = 0
+        self.partitions = 0
+        self._limit = limit
+        self._partition_records = partition_records
+
+    def admit(
+        self, records: list[Record], held: int, held_bytes: int, starving: bool
+    ) -> tuple[list[Record], int]:
+        """The first of the records, as far as a partition that holds so much has room, and their cost."""
+        room = max(self._share() - held_bytes, self._pool(starving) - self.used)
+        costs = list(accumulate([record.size + RECORD_OVERHEAD for record in records], initial=0))
+        count = max(min(bisect_left(costs, room), self._partition_records - held, len(records)), 0)
+        self.used += costs[count]
+        return records[:count], costs[count]
+
+    def free(self, count: int, size: int) -> int:
+        cost = size + count * RECORD_OVERHEAD
+        self.used -= cost
+        return cost
+
+    def worth_resuming(self, held: int, held_bytes: int, starving: bool) -> bool:
+        """Each resume fetches anew, so a full partition waits for room to take more than a few records."""
+        return held <= self._partition_records * 0.75 and (
+            held_bytes <= self._share() * 0.75 or self.used <= self._pool(starving) * 0.75
+        )
+
+    def _share(self) -> int:
+        return self._limit // 2 // self.partitions
+
+    def _pool(self, starving: bool) -> int:
+        return self._limit if starving else self._limit // 2

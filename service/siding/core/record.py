@@ -1,0 +1,75 @@
+"""The values that every stage passes on."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from siding.core.partition import Partition
+
+
+class Now(NamedTuple):
+    """Waits inside the process use the steady clock; times written to Kafka use the wall clock."""
+
+    steady: float
+    wall_ms: int
+
+
+class Place(NamedTuple):
+    topic: str
+    partition: int
+
+
+class History(Struct, gc=False):
+    """What Siding's headers say about a record. Times are epoch milliseconds."""
+
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    attempts: int = 0
+    crashes: int = 0
+    replays: int = 0
+    first_failed_at: int = 0
+    due_at: int = 0
+    cause: str = ""
+    reason: str = ""
+    error: str = ""
+    stub: bool = False
+
+
+class Schema(NamedTuple):
+    """The Avro schema that a value was checked against, and where in the value its data starts."""
+
+    definition: str
+    start: int
+
+
+class Record(Struct, eq=False):
+    """A record from the moment it is read until it is finished."""
+
+    partition: Partition
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: bytes  # packed; see siding.core.headers
+    size: int  # of key, value and headers
+    history: History | None = None  # None until it first steps aside
+    schema: Schema | None = None
+    sent_at: float = 0.0  # steady time; 0 while this process has not tried it
+    batch_limit: int = sys.maxsize  # falls while a failed batch is narrowed down
+    needs_new_connection: bool = False
+
+    def origin(self) -> History:
+        """Its history; for a record that has none, a blank one that starts here."""
+        return self.history or History(
+            self.partition.topic, self.partition.number, self.offset, self.timestamp
+        )
+
+
+# What a handler gets at once: records of one partition. One record, unless the route batches.
+Call = list[Record]

@@ -1,0 +1,36 @@
+"""Sets of offsets as sorted ranges, and their compact stored form."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from operator import attrgetter
+from typing import Annotated
+
+from msgspec import Meta
+
+# Rising offsets, each given by its distance from the one before. These are small and compress well.
+Steps = list[Annotated[int, Meta(ge=0, le=1 << 62)]]
+
+
+def to_steps(start: int, offsets: Iterable[int]) -> list[int]:
+    return [later - earlier for earlier, later in pairwise([start, *offsets])]
+
+
+def from_steps(start: int, steps: list[int]) -> list[int]:
+    return list(accumulate(steps, initial=start))[1:]
+
+
+def to_edges(spans: Iterable[range]) -> list[int]:
+    return [edge for span in spans for edge in (span.start, span.stop)]
+
+
+def from_edges(edges: Sequence[int]) -> list[range]:
+    return list(map(range, edges[::2], edges[1::2]))
+
+
+def without(whole: range, spans: Iterable[range]) -> list[range]:
+    """What is left of `whole`. The spans may come in any order, and overlap."""
+    left, start = [], whole.start
+    for span in sorted(spans, key=attrgetter("start")):
+        left.append(range(start, min(span.start, whole.stop)))
+        start = max(start, span.stop)
+    return [span for span in (*left, range(start, whole.stop)) if span]

@@ -1,0 +1,28 @@
+"""Keeps from the handler the records that it is not to see."""
+
+from siding.config.models import Route
+from siding.core.outcomes import Cause, Failure
+from siding.core.record import Record
+
+Refusals = list[tuple[Record, Failure]]
+
+
+class Guards:
+    def __init__(self, route: Route) -> None:
+        self._limit = route.max_record_bytes
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why a check is waiting, if one is."""
+        return None
+
+    async def check(self, records: list[Record]) -> tuple[list[Record], Refusals]:
+        """The records that pass, in order, and those that do not."""
+        refused = [
+            (record, Failure(Cause.OVERSIZE, f"{record.size} bytes, over max_record_bytes ({self._limit})"))
+            for record in records
+            if record.size > self._limit
+        ]
+        if refused:
+            records = [record for record in records if record.size <= self._limit]
+        return records, refused

@@ -1,0 +1,116 @@
+"""One HTTP/1.1 connection, which carries one call at a time."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol, cast
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+
+from siding.core.outcomes import Cause, Failure, Setback, Silence
+from siding.core.record import Call
+from siding.handlers.http.answer import Answer
+from siding.handlers.interface import Answers
+
+_NOT_HTTP = Failure(Cause.ERROR, "the answer is not valid HTTP")
+
+
+class Form(Protocol):
+    """How calls become requests, and answers outcomes."""
+
+    @property
+    def max_answer_bytes(self) -> int: ...
+
+    @property
+    def plainly_done(self) -> frozenset[int]:
+        """The statuses that mean done, whatever else the answer says."""
+
+    def request(self, head: bytes, call: Call) -> bytes: ...
+
+    def judge(self, call: Call, answer: Answer) -> Setback | None: ...
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.open: set[Connection] = set()
+        self.idle: list[Connection] = []  # the last one in is used first, so that spare ones can expire
+
+
+class Connection(asyncio.Protocol):
+    write: Callable[[bytes], None]
+
+    def __init__(self, pool: Pool, form: Form, answers: Answers) -> None:
+        self.call: Call | None = None
+        self.deadline = 0.0
+        self._pool = pool
+        self._form = form
+        self._answers = answers
+        self._plainly_done = form.plainly_done
+        self._max_answer_bytes = form.max_answer_bytes
+        self._parser = HttpResponseParser(self)
+        self._received = bytearray()
+        self._reused = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self.write = self._transport.write
+        self._pool.open.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        if self.call is None:
+            self.close()
+            return
+        self._received += data
+        try:
+            self._parser.feed_data(data)
+        except (HttpParserError, HttpParserUpgrade):
+            self.close(_NOT_HTTP)
+        if len(self._received) > self._max_answer_bytes:
+            answer = Answer(bytes(self._received))
+            self.close(answer if answer.status else _NOT_HTTP)
+
+    def on_message_complete(self) -> None:
+        parser, call = self._parser, self.call
+        status = parser.get_status_code()
+        if call is None:
+            self.close()
+        elif status >= 200:
+            if status in self._plainly_done:
+                self._answers.done(call)
+            else:
+                self._report(call, Answer(bytes(self._received)))
+            self.call = None
+            self._received.clear()
+            if parser.should_keep_alive():
+                self._reused = True
+                self._pool.idle.append(self)
+            else:
+                self.close()
+
+    def eof_received(self) -> None:
+        answer = Answer(bytes(self._received))
+        self.close(answer if answer.ends_with_connection else self._dropped())
+
+    def connection_lost(self, _: Exception | None) -> None:
+        self.close(self._dropped())
+
+    def close(self, outcome: Answer | Setback = Silence.ABORTED) -> None:
+        """If the connection carries a call, that ends with the outcome."""
+        call, self.call = self.call, None
+        self._received.clear()
+        if call is not None:
+            self._report(call, outcome)
+        elif self in self._pool.idle:
+            self._pool.idle.remove(self)
+        if self in self._pool.open:
+            self._pool.open.remove(self)
+            self._transport.abort()
+
+    def _dropped(self) -> Silence:
+        return Silence.DROPPED_REUSED if self._reused else Silence.DROPPED
+
+    def _report(self, call: Call, outcome: Answer | Setback) -> None:
+        setback = self._form.judge(call, outcome) if isinstance(outcome, Answer) else outcome
+        if setback is None:
+            self._answers.done(call)
+        else:
+            self._answers.setback(call, setback)

@@ -1,0 +1,110 @@
+"""POSTs calls to the application over a pool of kept-alive connections."""
+
+import asyncio
+import ssl
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from siding import clock, tasks
+from siding.config import models
+from siding.core.outcomes import Cause, Failure, Silence
+from siding.core.record import Call, Now, Record
+from siding.core.statuses import Statuses
+from siding.core.units import format_duration
+from siding.handlers.http.batch import BatchForm
+from siding.handlers.http.connection import Connection, Form, Pool
+from siding.handlers.http.single import SingleForm
+from siding.handlers.http.urls import address, credentials
+from siding.handlers.interface import Answers
+
+_CONNECT_TIMEOUT = 5.0
+
+
+class HttpHandler:
+    def __init__(self, url: str, config: models.Handler, answers: Answers) -> None:
+        parts = urlsplit(url)
+        self._host, self._port = address(url)
+        self._tls = ssl.create_default_context() if parts.scheme == "https" else None
+        fields = {"Host": parts.netloc.rpartition("@")[2], "User-Agent": "siding", **credentials(url)}
+        lines = {name.lower(): f"{name}: {value}\r\n" for name, value in (fields | config.headers).items()}
+        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        self._head = f"POST {target} HTTP/1.1\r\n{''.join(lines.values())}".encode()
+        form = SingleForm if config.batch == 1 else BatchForm
+        self._form: Form = form(Statuses(config.statuses), config.headers)
+        self._timeout = config.timeout
+        self._timed_out = Failure(Cause.TIMEOUT, f"no answer within {format_duration(config.timeout)}")
+        self._answers = answers
+        self._pool = Pool()
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def open(self) -> None:
+        """A server that is not there yet may still come."""
+
+    async def obstacle(self) -> str | None:
+        try:
+            (await self._connect()).close()
+        except OSError as error:
+            return f"cannot connect to {self._host}:{self._port}: {str(error) or 'timed out'}"
+        return None
+
+    def send(self, calls: list[Call], now: Now) -> None:
+        self._write(calls, self._pool.idle, now)
+
+    def abort(self, unwanted: Callable[[Record], bool]) -> None:
+        for connection in list(self._pool.open):
+            if any(map(unwanted, connection.call or ())):
+                connection.close()
+
+    async def close(self) -> None:
+        for connection in list(self._pool.open):
+            connection.close()
+
+    def _write(self, calls: list[Call], connections: list[Connection], now: Now) -> None:
+        head = b"%bSiding-Deadline: %d\r\n" % (self._head, now.wall_ms + self._timeout * 1000)
+        deadline, request = now.steady + self._timeout, self._form.request
+        for call in calls:
+            if connections and not call[0].needs_new_connection:
+                connection = connections.pop()
+                connection.call = call
+                connection.deadline = deadline
+                connection.write(request(head, call))
+            else:
+                tasks.spawn(self._send_on_new_connection(call))
+        if self._timer is None:
+            self._timer = self._loop.call_later(self._timeout, self._expire)
+
+    async def _send_on_new_connection(self, call: Call) -> None:
+        call[0].needs_new_connection = False
+        if self._pool.idle:
+            self._pool.idle[0].close()
+        try:
+            connection = await self._connect()
+        except OSError:
+            connection = None
+        if connection in self._pool.open and connection is not None:
+            self._write([call], [connection], clock.now())
+        else:
+            self._answers.setback(call, Silence.UNSENT)
+
+    async def _connect(self) -> Connection:
+        async with asyncio.timeout(_CONNECT_TIMEOUT):
+            _, connection = await self._loop.create_connection(
+                lambda: Connection(self._pool, self._form, self._answers),
+                self._host,
+                self._port,
+                ssl=self._tls,
+            )
+        return connection
+
+    def _expire(self) -> None:
+        """One timer serves all calls: it is set for the earliest deadline."""
+        now = clock.now().steady
+        busy = [connection for connection in self._pool.open if connection.call is not None]
+        for connection in busy:
+            if connection.deadline <= now:
+                connection.close(self._timed_out)
+        earliest = min((connection.deadline for connection in busy if connection.call), default=None)
+        self._timer = (
+            None if earliest is None else self._loop.call_later(earliest - now + 0.005, self._expire)
+        )

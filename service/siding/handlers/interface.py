@@ -1,0 +1,55 @@
+"""What the router needs from any kind of handler."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol
+
+from siding.core.outcomes import Setback
+from siding.core.record import Call, Now, Record
+
+
+class Answers:
+    """Gathers the calls that end during one turn of the event loop, so that they are settled as a list."""
+
+    def __init__(self, settle: Callable[[], None]) -> None:
+        self._done: list[Call] = []
+        self._setbacks: list[tuple[Call, Setback]] = []
+        self._settle = settle
+        self._call_soon = asyncio.get_running_loop().call_soon
+        self._woken = False
+
+    def done(self, call: Call) -> None:
+        self._done.append(call)
+        if not self._woken:
+            self.wake()
+
+    def setback(self, call: Call, setback: Setback) -> None:
+        self._setbacks.append((call, setback))
+        self.wake()
+
+    def wake(self) -> None:
+        if not self._woken:
+            self._woken = True
+            self._call_soon(self._settle)
+
+    def take(self) -> tuple[list[Call], list[tuple[Call, Setback]]]:
+        taken = self._done, self._setbacks
+        self._done, self._setbacks, self._woken = [], [], False
+        return taken
+
+
+class Handler(Protocol):
+    """Ends each call that it is given exactly once, through the `Answers` it was made with."""
+
+    async def open(self) -> None:
+        """Raises SetupError if the handler can never work."""
+
+    async def obstacle(self) -> str | None:
+        """Why calls cannot be sent now, or None if they can."""
+
+    def send(self, calls: list[Call], now: Now) -> None: ...
+
+    def abort(self, unwanted: Callable[[Record], bool]) -> None:
+        """Ends the calls in flight that hold such a record, as ABORTED."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,16 @@
+"""Picks the handler that a route's settings ask for."""
+
+from siding.config import models
+from siding.handlers.http.handler import HttpHandler
+from siding.handlers.http.urls import address
+from siding.handlers.interface import Answers, Handler
+
+
+def make_handler(config: models.Handler, answers: Answers) -> Handler:
+    assert config.url
+    return HttpHandler(config.url, config, answers)
+
+
+def process_of(route: models.Route) -> object:
+    """Equal for routes whose calls end up in the same process, and so die together."""
+    return address(route.handler.url) if route.handler and route.handler.url else route.names

@@ -1,0 +1,116 @@
+"""Makes the Kafka clients, with Siding's properties around the user's."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import structlog
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from siding.core.errors import SetupError
+
+log = structlog.get_logger()
+Client = TypeVar("Client")
+
+_DEFAULTS = {
+    "client.id": "siding",
+    "log_level": 4,
+    "socket.keepalive.enable": True,
+    "socket.nagle.disable": True,
+    "reconnect.backoff.max.ms": 2000,
+    # New partitions are noticed soon, but known ones are not forgotten during an outage.
+    "topic.metadata.refresh.interval.ms": 10_000,
+    "metadata.max.age.ms": 900_000,
+}
+_CONSUMER = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+}
+_READER_DEFAULTS = {
+    # A partition that is resumed waits for the fetch that is under way.
+    "fetch.wait.max.ms": 100,
+    "fetch.queue.backoff.ms": 10,
+    "fetch.error.backoff.ms": 100,
+    # The client's own queue stays short: it is outside the read-ahead, and the partitions share it.
+    "queued.min.messages": 10_000,
+    "queued.max.messages.kbytes": 4096,
+    "max.partition.fetch.bytes": 256 << 10,
+}
+_CLASSIC_DEFAULTS = {"partition.assignment.strategy": "cooperative-sticky", "session.timeout.ms": 10_000}
+_PRODUCER = {"enable.idempotence": True, "acks": "all", "allow.auto.create.topics": False}
+_PRODUCER_DEFAULTS = {
+    "linger.ms": 5,
+    # Only the topic decides what is too large. A batch of this size fits every topic that Siding creates.
+    "message.max.bytes": 1_000_000_000,
+    "batch.size": 64 << 10,
+    "queue.buffering.max.messages": 1_000_000,
+    # The client retries in silence for this long; then the failure is logged and counted.
+    "delivery.timeout.ms": 15_000,
+}
+_ALONE = {"batch.num.messages": 1, "linger.ms": 0, "compression.type": "zstd", "compression.level": 9}
+
+
+class Clients:
+    def __init__(self, properties: Mapping[str, str]) -> None:
+        self._properties = dict(properties)
+        self.last_error: KafkaError | None = None  # why a connection failed, which a timeout does not say
+        self._classic = self._properties.get("group.protocol", "classic").lower() == "classic"
+
+    @property
+    def servers(self) -> str:
+        return self._properties["bootstrap.servers"]
+
+    @property
+    def cooperative(self) -> bool:
+        return "cooperative" in self._properties.get("partition.assignment.strategy", "cooperative")
+
+    def admin(self) -> AdminClient:
+        return self._make(AdminClient, {}, {"allow.auto.create.topics": False})
+
+    def producer(self, alone: bool = False) -> Producer:
+        """With `alone`, each record is compressed and sent by itself."""
+        return self._make(Producer, _PRODUCER_DEFAULTS, _PRODUCER | (_ALONE if alone else {}))
+
+    def reader(self, group: str, defaults: Mapping[str, int] | None = None) -> Consumer:
+        """A consumer that never joins or commits to its group."""
+        return self._make(Consumer, {**_READER_DEFAULTS, **(defaults or {})}, _CONSUMER | {"group.id": group})
+
+    def member(self, group: str, job: str, drain_timeout: float) -> Consumer:
+        # The member does not poll while it waits for calls in flight.
+        defaults: dict[str, Any] = {"max.poll.interval.ms": min(int(drain_timeout + 300) * 1000, 86_400_000)}
+        if self._classic:
+            session = self._properties.get("session.timeout.ms", "")
+            heartbeat = min(1000, int(session) // 3 or 1) if session.isdecimal() else 1000
+            defaults |= _CLASSIC_DEFAULTS | {"heartbeat.interval.ms": heartbeat}
+        fixed = _CONSUMER | {"group.id": group}
+        if instance := self._properties.get("group.instance.id"):
+            # Routes may share a group, and each is a member of its own.
+            fixed["group.instance.id"] = f"{instance}.{job}"
+        return self._make(Consumer, defaults, fixed)
+
+    def _make(
+        self, kind: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
+    ) -> Client:
+        hooks = {"logger": _ClientLog(), "error_cb": self._note_error}
+        try:
+            return kind({**_DEFAULTS, **defaults, **self._properties, **fixed, **hooks})
+        except KafkaException as error:
+            raise SetupError(f"kafka: {error.args[0].str()}") from None
+
+    def _note_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self.last_error = error
+
+
+class _ClientLog:
+    def log(self, level: int, _template: str, facility: str, _client: str, message: str) -> None:
+        # One map of properties serves consumers and producers, so each is handed some that it ignores.
+        if facility != "CONFWARN":
+            say = log.warning if level >= logging.WARNING else log.info
+            # An exception that escapes a callback makes the client skip records.
+            with suppress(OSError):
+                say("Kafka client", facility=facility, message=message.partition("]: ")[2] or message)

@@ -1,0 +1,159 @@
+"""Questions to the cluster, and changes to its topics."""
+
+import asyncio
+from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import Future, wait
+from typing import Any, NamedTuple, TypeVar
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from siding.core.errors import SidingError
+from siding.core.record import Place
+from siding.kafka.clients import Clients
+from siding.kafka.errors import Denied, translate
+
+Key = TypeVar("Key")
+
+TIMEOUT = 5.0
+_CREATE_TIMEOUT = 30.0
+
+
+class Topic(NamedTuple):
+    name: str
+    id: str
+    partitions: int
+    replication: int
+
+    def places(self) -> list[Place]:
+        return [Place(self.name, number) for number in range(self.partitions)]
+
+
+class NewTopicSpec(NamedTuple):
+    name: str
+    partitions: int
+    replication: int
+    configs: dict[str, str]
+
+
+class Cluster:
+    """Each method raises KafkaTrouble for what may pass, and Denied for a login or permission."""
+
+    def __init__(self, clients: Clients) -> None:
+        self.known: dict[str, Topic] = {}  # as last described
+        self._clients = clients
+        self._admin = clients.admin()
+
+    def serve(self) -> None:
+        """Lets the client run its callbacks: logs, errors and token refreshes."""
+        self._admin.poll(0)
+
+    async def describe(self, names: Collection[str]) -> dict[str, Topic]:
+        """Those of the topics that exist."""
+        futures = self._admin.describe_topics(TopicCollection(list(names)), request_timeout=TIMEOUT)
+        found = await self._results("describe the topic {}", futures, KafkaError.UNKNOWN_TOPIC_OR_PART)
+        topics = {
+            name: Topic(name, str(d.topic_id), len(d.partitions), len(d.partitions[0].replicas))
+            for name, d in found.items()
+        }
+        self.known |= topics
+        return topics
+
+    async def topic_names(self) -> list[str]:
+        """Every topic that the user may see."""
+        try:
+            return list((await asyncio.to_thread(self._admin.list_topics, timeout=TIMEOUT)).topics)
+        except KafkaException as exception:
+            raise self._error("list the topics", exception.args[0]) from None
+
+    async def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
+        resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
+        futures = self._admin.describe_configs(resources, request_timeout=TIMEOUT)
+        found = await self._results("read the settings of {}", {r.name: f for r, f in futures.items()})
+        return {name: {key: entry.value for key, entry in entries.items()} for name, entries in found.items()}
+
+    async def create(self, specs: Iterable[NewTopicSpec]) -> None:
+        topics = [
+            NewTopic(spec.name, spec.partitions, spec.replication, config=spec.configs) for spec in specs
+        ]
+        futures = self._admin.create_topics(topics, request_timeout=_CREATE_TIMEOUT)
+        await self._results("create the topic {}", futures, KafkaError.TOPIC_ALREADY_EXISTS)
+
+    async def held(self, places: Collection[Place]) -> dict[Place, range]:
+        """The offsets that each partition holds."""
+        firsts, ends = await asyncio.gather(self.offsets(places, OffsetSpec.earliest()), self.ends(places))
+        return {place: range(firsts[place], ends[place]) for place in places}
+
+    async def ends(self, places: Collection[Place]) -> dict[Place, int]:
+        return await self.offsets(places, OffsetSpec.latest())
+
+    async def offsets(self, places: Collection[Place], spec: OffsetSpec) -> dict[Place, int]:
+        if not places:
+            return {}
+        asked = {TopicPartition(*place): spec for place in places}
+        futures = self._admin.list_offsets(asked, request_timeout=TIMEOUT)
+        by_place = {Place(item.topic, item.partition): future for item, future in futures.items()}
+        found = await self._results("read the offsets of {0.topic}", by_place)
+        return {place: result.offset for place, result in found.items()}
+
+    async def committed(self, group: str, places: Collection[Place]) -> dict[Place, tuple[int, str]]:
+        """The offset and metadata of each partition that has a commit."""
+        if not places:
+            return {}
+        request = ConsumerGroupTopicPartitions(group, [TopicPartition(*place) for place in places])
+        futures = self._admin.list_consumer_group_offsets([request], request_timeout=TIMEOUT)
+        commits = {}
+        for item in (await self._results("read the offsets of the group {}", futures))[
+            group
+        ].topic_partitions:
+            if item.error:
+                raise self._error(f"read the offsets of the group {group} in {item.topic}", item.error)
+            if item.offset >= 0:
+                commits[Place(item.topic, item.partition)] = (item.offset, _metadata(item))
+        return commits
+
+    async def _results(
+        self, doing: str, futures: Mapping[Key, Future[Any]], harmless: int | None = None
+    ) -> dict[Key, Any]:
+        """Waits for one request's futures. A key that failed with the `harmless` code is left out."""
+        waiting = asyncio.ensure_future(asyncio.to_thread(wait, futures.values()))
+        while not (await asyncio.wait([waiting], timeout=0.1))[0]:
+            self.serve()
+            # A refused login looks like a cluster that does not answer, until the request times out.
+            if self._login_refused():
+                raise self._error("log in", KafkaError(KafkaError._TIMED_OUT))
+        results = {}
+        for key, future in futures.items():
+            try:
+                results[key] = future.result()
+            except KafkaException as exception:
+                if exception.args[0].code() != harmless:
+                    raise self._error(doing.format(key), exception.args[0]) from None
+        self._clients.last_error = None
+        return results
+
+    def _login_refused(self) -> bool:
+        error = self._clients.last_error
+        return error is not None and error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+
+    def _error(self, doing: str, error: KafkaError) -> SidingError:
+        cause = self._clients.last_error
+        if cause is None or error.code() not in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
+            return translate(doing, error)
+        if self._login_refused():
+            return Denied(f"Kafka: cannot log in: {cause.str()}")
+        return translate(f"reach {self._clients.servers}", cause)
+
+
+def _metadata(item: TopicPartition) -> str:
+    try:
+        return item.metadata or ""
+    except UnicodeDecodeError:  # another client's
+        return ""

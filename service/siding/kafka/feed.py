@@ -1,0 +1,234 @@
+"""The partitions that a consumer group gives this process: opened, read, committed and given up."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+import structlog
+
+from siding import tasks
+from siding.core import checkpoint
+from siding.core.names import Names
+from siding.core.partition import Partition
+from siding.core.record import Place
+from siding.core.tally import Tally
+from siding.kafka.errors import KafkaTrouble
+from siding.kafka.inflow import Inflow, Recipient
+from siding.kafka.link import Link
+from siding.kafka.membership import Membership
+
+log = structlog.get_logger()
+
+COMMIT_INTERVAL = 1.0
+LAST_COMMIT_SECONDS = 5.0
+_RETRY_SECONDS = 0.1
+_PARTITION_GONE = ("_ASSIGNMENT_LOST", "UNKNOWN_MEMBER_ID", "FENCED_MEMBER_EPOCH")
+_PASSING = (
+    *("REBALANCE_IN_PROGRESS", "ILLEGAL_GENERATION", "STALE_MEMBER_EPOCH", "_ASSIGNMENT_LOST"),
+    *("NOT_LEADER_FOR_PARTITION", "UNKNOWN_TOPIC_OR_PART", "LEADER_NOT_AVAILABLE"),
+)
+
+
+class Listener(Recipient):
+    def opened(self, partition: Partition) -> None:
+        """None of its records has arrived yet."""
+
+    def closing(self, partitions: list[Partition]) -> None:
+        """Nothing new may start for these. What is under way is waited for."""
+
+    def committed(self) -> None:
+        """Each partition's `committed` is up to date."""
+
+
+class Feed:
+    def __init__(
+        self,
+        link: Link,
+        names: Names,
+        group: str,
+        topics: list[str],
+        listener: Listener,
+        tally: Tally,
+        drain_timeout: float,
+    ) -> None:
+        self.group = group
+        self.in_group = False
+        self.partitions: dict[Place, Partition] = {}
+        self.first_offsets: Mapping[Place, int] = {}  # for partitions without a commit; else the earliest
+        self.inflow = Inflow(link.clients, names, topics, listener, self.commit_soon)
+        self._link = link
+        self._topics = topics
+        self._listener = listener
+        self._tally = tally
+        self._drain_timeout = drain_timeout
+        self._log = log.bind(group=group)
+        self._subscribed = False
+        self._unopened: set[Place] = set()
+        self._metadata_limit = checkpoint.MAX_CHARACTERS
+        self._commit_lock = asyncio.Lock()
+        self._commit_wanted = asyncio.Event()
+        member = link.clients.member(group, names.source, drain_timeout)
+        self._membership = Membership(member, group, link.clients.cooperative, self._assigned, self._release)
+        self._committer = tasks.spawn(self._keep_committing())
+
+    async def join(self) -> None:
+        if not self._subscribed:
+            self._subscribed = True
+            await self._membership.join(self._topics)
+
+    async def leave(self) -> None:
+        if self._subscribed:
+            self._subscribed = False
+            await self._release([*self.partitions, *self._unopened], lost=False)
+            await self._membership.leave()
+            self.in_group = False
+
+    async def close(self) -> None:
+        self._subscribed = False
+        await self._release([*self.partitions, *self._unopened], lost=False)
+        self._committer.cancel()
+        await asyncio.gather(self._membership.close(), self.inflow.close())
+
+    def commit_soon(self) -> None:
+        self._commit_wanted.set()
+
+    def _assigned(self, places: list[Place]) -> None:
+        if self._subscribed:
+            self.in_group = True
+            self._unopened.update(places)
+            self.commit_soon()
+            if places:
+                self._log.info("partitions assigned", partitions=_listed(places))
+
+    async def _release(self, places: list[Place], lost: bool) -> None:
+        self._unopened.difference_update(places)
+        partitions = [self.partitions[place] for place in places if place in self.partitions]
+        self._stop_work(partitions)
+        if lost:
+            self.in_group = False
+            self._disown(partitions)
+            self._log.warning(
+                "partitions lost; their uncommitted work is repeated", partitions=_listed(places)
+            )
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._drain_timeout):
+                while any(partition.busy and partition.owned for partition in partitions):
+                    await asyncio.sleep(0.01)
+        # Taken even with nothing to commit: no commit for these places may outlast this call.
+        async with self._commit_lock:
+            if partitions := [partition for partition in partitions if partition.owned]:
+                await self._last_commit(partitions)
+                self._disown(partitions)
+                self._log.info("partitions released", partitions=_listed(p.place for p in partitions))
+
+    def _stop_work(self, partitions: list[Partition]) -> None:
+        for partition in partitions:
+            partition.active = False
+            self.inflow.remove(partition)
+        self._listener.closing(partitions)
+
+    def _disown(self, partitions: list[Partition]) -> None:
+        for partition in partitions:
+            if partition.owned:
+                partition.disown()
+                del self.partitions[partition.place]
+
+    async def _last_commit(self, partitions: list[Partition]) -> None:
+        deadline = asyncio.get_running_loop().time() + LAST_COMMIT_SECONDS
+        while True:
+            try:
+                return await self._commit(partitions, closing=True)
+            except KafkaTrouble as trouble:
+                if trouble.code in _PARTITION_GONE or asyncio.get_running_loop().time() > deadline:
+                    self._log.warning("the last commit failed, so some work is repeated", error=str(trouble))
+                    return None
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _keep_committing(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(COMMIT_INTERVAL):
+                    await self._commit_wanted.wait()
+            self._commit_wanted.clear()
+            for step in (self._find_places_again, self._open, self._commit_progress):
+                try:
+                    async with self._commit_lock:
+                        await step()
+                except KafkaTrouble as trouble:
+                    if trouble.code not in _PASSING:
+                        self._log.warning("waiting for Kafka", error=str(trouble))
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    self.commit_soon()
+
+    async def _commit_progress(self) -> None:
+        await self._commit([p for p in self.partitions.values() if not p.is_committed()])
+        self.inflow.resume_where_possible()
+        self._listener.committed()
+
+    async def _commit(self, partitions: list[Partition], closing: bool = False) -> None:
+        changed = {p: now for p in partitions if (now := p.checkpoint(closing)) != p.committed}
+        if not changed:
+            return
+        commits = {
+            p.place: (now.offset, checkpoint.encode(now, p.topic_id, self._metadata_limit))
+            for p, now in changed.items()
+        }
+        try:
+            await self._membership.commit(commits)
+        except KafkaTrouble as trouble:
+            if trouble.code == "OFFSET_METADATA_TOO_LARGE":
+                self._metadata_limit = max(len(metadata) for _, metadata in commits.values()) // 2
+            raise
+        for partition, now in changed.items():
+            partition.committed = now
+
+    async def _open(self) -> None:
+        if not (places := list(self._unopened)):
+            return
+        cluster = self._link.cluster
+        commits, held = await asyncio.gather(cluster.committed(self.group, places), cluster.held(places))
+        for place in self._unopened.intersection(places):
+            self._unopened.remove(place)
+            topic_id = cluster.known[place.topic].id
+            offset, metadata = commits.get(place) or (
+                max(self.first_offsets.get(place, 0), held[place].start),
+                "",
+            )
+            inherited = checkpoint.decode(metadata, offset, topic_id)
+            if max([offset, *(span.stop for span in inherited.finished[-1:])]) > held[place].stop:
+                self._log.warning("the log ends before its commit, so it is read anew", **place._asdict())
+                inherited = checkpoint.Checkpoint(held[place].start)
+            partition = self.partitions[place] = Partition(place, topic_id, inherited, self._link.read_ahead)
+            self._pass_deleted(partition, held[place])
+            self._listener.opened(partition)
+            self.inflow.add(partition)
+
+    async def _find_places_again(self) -> None:
+        """Goes on with the partitions whose next offset the log no longer has."""
+        if not (partitions := list(self.inflow.out_of_range)):
+            return
+        held = await self._link.cluster.held([partition.place for partition in partitions])
+        for partition in self.inflow.out_of_range.intersection(partitions):
+            if partition.ledger.next > held[partition.place].stop:
+                self._stop_work([partition])
+                self._disown([partition])
+                self._unopened.add(partition.place)
+            else:
+                self._pass_deleted(partition, held[partition.place])
+                self.inflow.add(partition)
+
+    def _pass_deleted(self, partition: Partition, held: range) -> None:
+        if (first := partition.ledger.next) < held.start:
+            self._tally.lost[partition.topic] += held.start - first
+            where = partition.place._asdict()
+            self._log.error(
+                "records were deleted before they were read", **where, first=first, last=held.start - 1
+            )
+            partition.ledger.reach(held.start)
+
+
+def _listed(places: Iterable[Place]) -> dict[str, list[int]]:
+    listed: dict[str, list[int]] = {}
+    for topic, number in sorted(places):
+        listed.setdefault(topic, []).append(number)
+    return listed

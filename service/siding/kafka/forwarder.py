@@ -1,0 +1,98 @@
+"""Writes copies, and finishes each record once the broker has confirmed its copy."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import structlog
+from confluent_kafka import KafkaError
+
+from siding.core import stubs
+from siding.core.headers import UNREADABLE
+from siding.core.names import Names
+from siding.core.policy import Move
+from siding.core.record import History
+from siding.core.tally import Tally
+from siding.kafka.link import Link
+from siding.kafka.writer import too_large
+
+log = structlog.get_logger()
+
+_RETRY_SECONDS = 1.0
+# Near a topic's usual limit, a record may have fitted its source only because it was compressed.
+_ALONE_FROM_BYTES = 1_000_000
+
+
+class Forwarder:
+    def __init__(self, link: Link, names: Names, tally: Tally, commit_soon: Callable[[], None]) -> None:
+        self._link = link
+        self._names = names
+        self._tally = tally
+        self._commit_soon = commit_soon
+        self._refused: list[tuple[Move, bool]] = []
+        self._log = log.bind(topic=names.source, group=names.group)
+
+    def forward(self, moves: Iterable[Move]) -> None:
+        for move in moves:
+            record = move.record
+            record.partition.busy += 1
+            if record.headers == UNREADABLE:
+                self._write(stubs.stub(move, self._names), False)
+            else:
+                self._write(move, record.size >= _ALONE_FROM_BYTES)
+
+    def _write(self, move: Move, alone: bool) -> None:
+        link, record = self._link, move.record
+        partition = move.origin_partition % link.cluster.known[move.topic].partitions
+        report = partial(self._reported, move, alone)
+        writer = link.lone_writer if alone else link.writer
+        writer.write(move.topic, partition, record.key, record.value, move.headers, report)
+
+    def _reported(self, move: Move, alone: bool, error: KafkaError | None, _: object) -> None:
+        if error is not None:
+            self._failed(move, alone, error)
+            return
+        partition = move.record.partition
+        partition.busy -= 1
+        partition.finish([move.record])
+        if move.dead is not None:
+            self._announce(move.dead)
+        if move.commit_at_once:
+            self._commit_soon()
+
+    def _failed(self, move: Move, alone: bool, error: KafkaError) -> None:
+        if not move.record.partition.owned:
+            return
+        # The broker refuses a batch as a whole, so only a record that is refused alone is too large.
+        if too_large(error) and not alone:
+            self._write(move, True)
+            return
+        self._tally.forward_errors[error.name()] += 1
+        if too_large(error) and not (move.dead and move.dead.stub):
+            self._write(stubs.stub(move, self._names), False)
+            return
+        self._log.error(
+            "a copy was refused; its record stays uncommitted and the copy is tried again",
+            to=move.topic,
+            error=f"{error.name()}: {error.str()}",
+        )
+        if not self._refused:
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._write_refused)
+        self._refused.append((move, alone))
+
+    def _write_refused(self) -> None:
+        refused, self._refused = self._refused, []
+        for move, alone in refused:
+            if move.record.partition.owned:
+                self._write(move, alone)
+
+    def _announce(self, dead: History) -> None:
+        self._tally.dead(dead)
+        self._log.warning(
+            "dead letter",
+            partition=dead.partition,
+            offset=dead.offset,
+            cause=dead.cause,
+            reason=dead.reason,
+            attempts=dead.attempts,
+        )

@@ -1,0 +1,104 @@
+"""Reads partitions as far as the read-ahead has room, and stops those that are full."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from siding.core.names import Names
+from siding.core.partition import Partition
+from siding.core.record import Record
+from siding.kafka.clients import Clients
+from siding.kafka.reader import Chunk, Reader, Tap
+
+_RESUME_INTERVAL = 0.02
+
+
+class Recipient(ABC):
+    @abstractmethod
+    def arrived(self, partition: Partition, records: list[Record]) -> None:
+        """Each record is in the partition's ledger, and stays there until it is finished."""
+
+    @abstractmethod
+    def starving(self) -> bool:
+        """Whether work may soon stand still for want of records."""
+
+
+class Inflow:
+    def __init__(
+        self,
+        clients: Clients,
+        names: Names,
+        topics: list[str],
+        recipient: Recipient,
+        on_out_of_range: Callable[[], None],
+    ) -> None:
+        self.out_of_range: set[Partition] = set()  # until they are added again
+        self._recipient = recipient
+        self._on_out_of_range = on_out_of_range
+        self._taps: dict[Partition, Tap] = {}
+        self._stopped: set[Partition] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._source = names.source
+        # The source has a reader to itself, so that nothing else queues behind its backlog.
+        self._readers = {
+            is_source: Reader(clients.reader(names.own_group("read")), self._take)
+            for is_source in {topic == names.source for topic in topics}
+        }
+
+    def add(self, partition: Partition) -> None:
+        self.out_of_range.discard(partition)
+        self._stopped.add(partition)
+
+    def remove(self, partition: Partition) -> None:
+        self.out_of_range.discard(partition)
+        self._stopped.discard(partition)
+        if self._taps.pop(partition, None):
+            self._reader(partition).stop(partition.place)
+
+    def want_source(self) -> None:
+        self._readers[True].want_more()
+
+    def resume_where_possible(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        starving = self._recipient.starving()
+        # Reading waits for the commit that marks the partition open: a death before it would leave no trace.
+        for partition in [p for p in self._stopped if p.committed.open and p.has_room(starving)]:
+            self._stopped.remove(partition)
+            tap = self._taps[partition] = Tap(partition, partition.ledger.next)
+            self._reader(partition).start(tap)
+        self._timer = None
+        self._check_again_soon()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(reader.close() for reader in self._readers.values()))
+
+    def _reader(self, partition: Partition) -> Reader:
+        return self._readers[partition.topic == self._source]
+
+    def _take(self, chunks: list[Chunk]) -> None:
+        starving = self._recipient.starving()
+        any_taken = False
+        for tap, records, end, out_of_range in chunks:
+            partition = tap.partition
+            if self._taps.get(partition) is not tap:
+                continue
+            taken, all_fit = partition.take(records, end, starving)
+            if taken:
+                any_taken = True
+                self._recipient.arrived(partition, taken)
+            if out_of_range:
+                self.remove(partition)
+                self.out_of_range.add(partition)
+                self._on_out_of_range()
+            elif not all_fit:
+                self.remove(partition)
+                self.add(partition)
+                self._check_again_soon()
+        # The recipient asks for more of the source once it has worked through what it got.
+        if not (any_taken and partition.topic == self._source):
+            self._reader(partition).want_more()
+
+    def _check_again_soon(self) -> None:
+        if self._stopped and self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_RESUME_INTERVAL, self.resume_where_possible)

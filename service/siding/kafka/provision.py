@@ -1,0 +1,129 @@
+"""The topics that a route needs: created where they are missing, refused where they would lose records."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import structlog
+
+from siding.config.models import Route
+from siding.core.errors import SetupError
+from siding.core.units import format_duration
+from siding.kafka.cluster import Cluster, NewTopicSpec, Topic
+from siding.kafka.errors import Denied, KafkaTrouble
+
+log = structlog.get_logger()
+
+HEADER_ROOM = 64 << 10
+_MAX_INT = 2**31 - 1
+_REFUSED_SETTINGS = ("POLICY_VIOLATION", "INVALID_", "TOPIC_EXCEPTION")
+
+
+class Need(NamedTuple):
+    name: str
+    kind: str  # retry, due, dlq, failed or state
+    longest_wait: float = 0.0
+
+
+def needs(route: Route) -> list[Need]:
+    """Every topic of the route but its source, unless the source is its due topic too."""
+    names = route.names
+    tiers = {names.retry(tier.delay): tier.longest_wait(route.jitter) for tier in route.tiers}
+    return [
+        *(Need(name, "retry", wait) for name, wait in tiers.items()),
+        Need(names.due, "due"),
+        Need(names.dlq, "dlq"),
+        *([] if route.handler else [Need(names.failed, "failed")]),
+        Need(names.state, "state"),
+    ]
+
+
+def specify(route: Route, need: Need, source: Topic, source_configs: Mapping[str, str]) -> NewTopicSpec:
+    configs = {"retention.bytes": "-1"}
+    if in_sync := source_configs.get("min.insync.replicas"):
+        configs["min.insync.replicas"] = in_sync
+    if need.kind == "state":
+        return NewTopicSpec(need.name, 1, source.replication, configs | {"cleanup.policy": "compact"})
+    retention = route.topics.dlq_retention if need.kind == "dlq" else route.topics.retention
+    configs |= {"cleanup.policy": "delete", "retention.ms": str(round(retention * 1000) if retention else -1)}
+    if limit := source_configs.get("max.message.bytes"):
+        configs["max.message.bytes"] = str(min(int(limit) + HEADER_ROOM, _MAX_INT))
+    partitions = source.partitions if route.topics.partitions == "source" else route.topics.partitions
+    return NewTopicSpec(need.name, partitions, source.replication, configs)
+
+
+def hazards(need: Need, configs: Mapping[str, str]) -> Iterator[str]:
+    """The settings of an existing topic that would lose what Siding writes to it."""
+    policy, retention = configs.get("cleanup.policy", "delete"), int(configs.get("retention.ms", -1)) / 1000
+    if need.kind == "state":
+        if "delete" in policy and retention >= 0:
+            yield f"{need.name} would forget what operators decide: set its cleanup.policy to compact"
+    elif "compact" in policy:
+        yield f"{need.name} is compacted, which loses records of one key: set its cleanup.policy to delete"
+    if need.longest_wait and 0 <= retention <= need.longest_wait:
+        yield (
+            f"{need.name} would delete records before they are due: "
+            f"raise its retention.ms well above {format_duration(need.longest_wait)}"
+        )
+
+
+async def prepare(cluster: Cluster, routes: list[Route], always_create: bool = False) -> None:
+    """Creates nothing unless all is well with every route. Afterwards the cluster knows their topics."""
+    needed = [(route, need) for route in routes for need in needs(route)]
+    own = {need.name for route, need in needed if need.name != route.topic}
+    found = await cluster.describe(own | {route.topic for route in routes})
+    # A route may read another's DLQ, which is then made first.
+    if absent := [route.topic for route in routes if route.topic not in found and route.topic not in own]:
+        raise SetupError("\n".join(f"the source topic {name} does not exist" for name in absent))
+    missing = [(route, need) for route, need in needed if need.name not in found]
+    if listed := ", ".join(
+        need.name for route, need in missing if not (always_create or route.topics.create)
+    ):
+        raise SetupError(f"missing topics: {listed}; create them with `siding topics --create`")
+    try:
+        configs = await cluster.configs(found)
+    except Denied as denied:
+        if missing:
+            raise
+        log.warning("the topics' settings are not checked", error=str(denied))
+        return
+    if problems := [p for _, need in needed if need.name in found for p in hazards(need, configs[need.name])]:
+        raise SetupError("\n".join(problems))
+    if specs := [
+        specify(r, need, found[r.topic], configs[r.topic]) for r, need in missing if r.topic in found
+    ]:
+        await _create(cluster, specs)
+    if len(specs) < len(missing):
+        await prepare(cluster, routes, always_create)
+
+
+async def _create(cluster: Cluster, specs: list[NewTopicSpec]) -> None:
+    try:
+        await cluster.create(specs)
+    except KafkaTrouble as trouble:
+        # Too few live brokers for the replication is an outage; the other refusals will not pass.
+        if trouble.code.startswith(_REFUSED_SETTINGS) and trouble.code != "INVALID_REPLICATION_FACTOR":
+            raise SetupError(str(trouble)) from None
+        raise
+    names = [spec.name for spec in specs]
+    log.info("topics created", topics=names)
+    while len(await cluster.describe(names)) < len(names):
+        await asyncio.sleep(0.02)
+
+
+async def retry_topics(cluster: Cluster, routes: list[Route]) -> list[list[str]]:
+    """Each route's retry topics, with those that are no longer configured: records may still wait there."""
+    everything = await cluster.topic_names()
+    taken = {name for route in routes for name in (route.topic, *(need.name for need in needs(route)))}
+    strangers = [name for name in everything if name not in taken]
+    former = [[name for name in strangers if route.names.delay_of(name) is not None] for route in routes]
+    if any(former):
+        await cluster.describe({name for names in former for name in names})
+    return [
+        [
+            name
+            for name in (*(n.name for n in needs(route) if n.kind == "retry"), *names)
+            if name in cluster.known
+        ]
+        for route, names in zip(routes, former, strict=True)
+    ]

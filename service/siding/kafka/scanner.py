@@ -1,0 +1,99 @@
+"""Reads given stretches of partitions, outside any group."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from siding.core.errors import SetupError
+from siding.core.partition import Partition
+from siding.core.record import Place, Record
+from siding.kafka import messages
+from siding.kafka.clients import Clients
+from siding.kafka.errors import KafkaTrouble, translate
+
+_PATIENCE = 10.0
+_LIST_LENGTH = 2000
+
+
+class Scanner:
+    def __init__(self, clients: Clients, group: str) -> None:
+        self._clients = clients
+        self._group = group
+        self._consumer: Consumer | None = None  # many runs never need it
+        self._lock = threading.Lock()
+
+    async def read(self, stretches: Mapping[Place, range]) -> list[Record]:
+        return await asyncio.to_thread(lambda: [r for records in self.scan(stretches) for r in records])
+
+    async def firsts(self, stretches: Mapping[Place, range]) -> dict[Place, Record]:
+        """The first record of each stretch that has one."""
+        return await asyncio.to_thread(
+            lambda: {r[0].partition.place: r[0] for r in self.scan(stretches, True)}
+        )
+
+    def scan(self, stretches: Mapping[Place, range], first_only: bool = False) -> Iterator[list[Record]]:
+        """Blocks. Yields lists of one partition's records; those that are no longer there are left out."""
+        unread = {place: stretch for place, stretch in stretches.items() if stretch}
+        if not unread:
+            return
+        with self._lock:
+            if self._consumer is None:
+                self._consumer = self._clients.reader(self._group, {"fetch.wait.max.ms": 10})
+            self._consumer.assign([TopicPartition(*place, span.start) for place, span in unread.items()])
+            try:
+                yield from self._scan(self._consumer, unread, first_only)
+            finally:
+                self._consumer.unassign()
+
+    def serve(self) -> None:
+        """Lets an idle client run its callbacks: logs, errors and token refreshes."""
+        if self._consumer is not None and self._lock.acquire(blocking=False):
+            self._consumer.consume(100, 0)
+            self._lock.release()
+
+    def _scan(
+        self, consumer: Consumer, unread: dict[Place, range], first_only: bool
+    ) -> Iterator[list[Record]]:
+        partitions = {place: Partition(place) for place in unread}
+        heard_at = time.monotonic()
+        while unread:
+            for place, run, events in messages.runs(messages.pull(consumer, _LIST_LENGTH, 0.1)):
+                if place not in unread:
+                    continue
+                stop = unread[place].stop
+                records = messages.records_of(run[:1] if first_only else run, partitions[place])
+                reached_end = self._reached_end(consumer, place, unread[place], events)
+                if reached_end or (records and (first_only or records[-1].offset + 1 >= stop)):
+                    del unread[place]
+                    consumer.incremental_unassign([TopicPartition(*place)])
+                    records = [record for record in records if record.offset < stop]
+                elif records:
+                    unread[place] = range(records[-1].offset + 1, stop)
+                if records:
+                    yield records
+                if records or reached_end:
+                    heard_at = time.monotonic()
+            if unread and time.monotonic() > heard_at + _PATIENCE:
+                raise KafkaTrouble(f"read {next(iter(unread)).topic}", KafkaError(KafkaError._TIMED_OUT))
+
+    def _reached_end(self, consumer: Consumer, place: Place, unread: range, events: list[Any]) -> bool:
+        for event in events:
+            error = event.error()
+            if error.code() == KafkaError._PARTITION_EOF:
+                return True
+            if error.code() == KafkaError._AUTO_OFFSET_RESET:
+                try:
+                    first, _ = consumer.get_watermark_offsets(TopicPartition(*place), _PATIENCE)
+                except KafkaException as exception:
+                    raise translate(f"read {place.topic}", exception.args[0]) from None
+                if not unread.start < first < unread.stop:
+                    return True
+                consumer.incremental_unassign([TopicPartition(*place)])
+                consumer.incremental_assign([TopicPartition(*place, first)])
+            elif isinstance(trouble := translate(f"read {place.topic}", error), SetupError):
+                raise trouble
+        return False

@@ -1,0 +1,48 @@
+"""Reads and writes a route's `state` topic. Only its first partition is used."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+import structlog
+
+from siding.core import state
+from siding.core.record import Place
+from siding.core.state import Entry, State
+from siding.kafka.link import Link
+
+log = structlog.get_logger()
+
+
+class StateLog:
+    def __init__(self, link: Link, topic: str) -> None:
+        self.state = State()
+        self.on_change: Callable[[], None] = lambda: None
+        self.place = Place(topic, 0)
+        self._link = link
+        self._next = 0
+        self._lock = asyncio.Lock()
+
+    async def catch_up(self) -> None:
+        await catch_up(self._link, [self])
+
+    async def write(self, key: str, entry: Entry | None) -> None:
+        """None takes back what was written under the key."""
+        await self._link.writer.write_one(*self.place, key.encode(), state.encode(entry) if entry else None)
+
+    async def read_to(self, end: int) -> None:
+        async with self._lock:
+            if end <= self._next:
+                return
+            for record in await self._link.scanner.read({self.place: range(self._next, end)}):
+                if not self.state.apply(record.key, record.value):
+                    log.warning(
+                        "a state record is not understood", topic=self.place.topic, offset=record.offset
+                    )
+            self._next = end
+        self.on_change()
+
+
+async def catch_up(link: Link, logs: Sequence[StateLog]) -> None:
+    ends = await link.cluster.ends([state_log.place for state_log in logs])
+    for state_log in logs:
+        await state_log.read_to(ends[state_log.place])

@@ -1,0 +1,99 @@
+"""The series of /metrics. They are built at each scrape, so that counting costs a record next to nothing."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from prometheus_client import Metric
+from prometheus_client.utils import floatToGoString
+
+from siding.core.outcomes import PERMANENT, Cause, Reason
+from siding.core.record import Now
+from siding.core.tally import Histogram
+from siding.observe.view import RouteView
+
+_FAMILIES = {
+    "partition_lag": ("gauge", "Records from the committed offset to the end of a source partition."),
+    "partition_lag_seconds": ("gauge", "Age of the oldest unfinished record of a source partition."),
+    "retry_overdue_seconds": ("gauge", "How late a partition of a tier or of the due topic is."),
+    "deliveries": ("counter", "Deliveries that ended, by kind and by outcome."),
+    "dead_letters": ("counter", "Records written to the DLQ."),
+    "dlq_pending": ("gauge", "Dead letters that were neither replayed nor discarded."),
+    "dlq_oldest_seconds": ("gauge", "Age of the oldest pending dead letter."),
+    "attempts": ("histogram", "Attempts that a record took to be done or dead-lettered."),
+    "attempts_max": ("gauge", "The highest attempt of the last five minutes."),
+    "handler_seconds": ("histogram", "Duration of the handler's calls."),
+    "crashes": ("counter", "Lone deliveries that killed the handler."),
+    "forward_errors": ("counter", "Copies that the broker refused."),
+    "lost_records": ("counter", "Records that were deleted from Kafka before Siding read them."),
+    "route_state": ("gauge", "1 for the state that the route is in."),
+    "route_info": ("gauge", "Always 1; carries the route's owner."),
+}
+_STATES = ("running", "held", "unreachable", "paused")
+# Series that exist from the start, so that their first rise is seen as one.
+_DELIVERIES = {(kind, outcome): 0 for kind in ("first", "retry", "replay") for outcome in ("done", *Cause)}
+_DEAD_LETTERS: dict[tuple[str, str], int] = {
+    (cause, reason): 0
+    for cause in Cause
+    for reason in Reason
+    if reason is Reason.UNCOPYABLE or (reason is Reason.PERMANENT) == (cause in PERMANENT)
+}
+
+Sample = tuple[str, str, dict[str, object], float]  # family, suffix, labels, value
+
+
+def collect(views: Sequence[RouteView], now: Now) -> list[Metric]:
+    families = {name: Metric(f"siding_{name}", text, kind) for name, (kind, text) in _FAMILIES.items()}
+    for view in views:
+        route = {"group": view.route.group, "topic": view.route.topic}
+        for family, suffix, labels, value in (*_gauges(view, now), *_counts(view, now)):
+            texts = {name: str(label) for name, label in labels.items()}
+            families[family].add_sample(f"siding_{family}{suffix}", route | texts, value)
+    return list(families.values())
+
+
+def _gauges(view: RouteView, now: Now) -> Iterator[Sample]:
+    def age(time: int | None) -> float:
+        return max(now.wall_ms - time, 0) / 1000 if time and time > 0 else 0.0
+
+    yield "route_info", "", {"owner": view.route.owner or ""}, 1
+    if view.route_state:
+        current = view.route_state()
+        for state in _STATES:
+            yield "route_state", "", {"state": state}, float(state == current)
+    for place, lag in sorted(view.lags().items()):
+        if place.topic == view.route.topic:
+            yield "partition_lag", "", {"partition": place.partition}, lag.records
+            yield (
+                "partition_lag_seconds",
+                "",
+                {"partition": place.partition},
+                age(lag.head and lag.head.timestamp),
+            )
+    for queue, partition, due_at in view.due_times():
+        yield "retry_overdue_seconds", "", {"queue": queue, "partition": partition}, age(due_at)
+    if view.pending:
+        yield "dlq_pending", "", {}, view.pending.records
+        yield "dlq_oldest_seconds", "", {}, age(view.pending.oldest_ms)
+
+
+def _counts(view: RouteView, now: Now) -> Iterator[Sample]:
+    tally = view.tally
+    for (kind, outcome), count in {**_DELIVERIES, **tally.deliveries}.items():
+        yield "deliveries", "_total", {"kind": kind, "outcome": outcome}, count
+    for (cause, reason), count in {**_DEAD_LETTERS, **tally.dead_letters}.items():
+        yield "dead_letters", "_total", {"cause": cause, "reason": reason}, count
+    for error, count in tally.forward_errors.items():
+        yield "forward_errors", "_total", {"error": error}, count
+    for topic, count in tally.lost.items():
+        yield "lost_records", "_total", {"queue": view.queue(topic)}, count
+    yield "crashes", "_total", {}, tally.crashes
+    yield "attempts_max", "", {}, tally.most_attempts(now.steady)
+    yield from _histogram("attempts", tally.attempts)
+    yield from _histogram("handler_seconds", tally.handler_seconds)
+
+
+def _histogram(family: str, histogram: Histogram) -> Iterator[Sample]:
+    for bound, count in zip((*histogram.bounds, float("inf")), accumulate(histogram.counts), strict=True):
+        yield family, "_bucket", {"le": floatToGoString(bound)}, count
+    yield family, "_count", {}, sum(histogram.counts)
+    yield family, "_sum", {}, histogram.sum

@@ -1,0 +1,101 @@
+"""One route as the metrics show it."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+
+import structlog
+
+from siding.config.models import Route
+from siding.core.errors import SidingError
+from siding.core.record import Place
+from siding.core.state import State
+from siding.core.tally import Tally
+from siding.core.timetable import Timetable
+from siding.core.units import format_duration
+from siding.kafka.feed import Feed
+from siding.kafka.link import Link
+from siding.observe.lag import Lag, Pending, Surveyor, own_lag
+
+log = structlog.get_logger()
+
+
+class RouteView:
+    """What needs Kafka is asked for by `refresh`. During an outage, the last answers stand."""
+
+    def __init__(self, link: Link, route: Route, tally: Tally, state: State) -> None:
+        self.route = route
+        self.tally = tally
+        self.prepared = False  # its topics are known
+        self.pending: Pending | None = None
+        # Set for the roles that this process has.
+        self.route_state: Callable[[], str] | None = None
+        self.router_feed: Feed | None = None
+        self.scheduler: tuple[Feed, Timetable] | None = None
+        self._link = link
+        self._state = state
+        self._surveyor = Surveyor(link)
+        self._ends: dict[Place, int] = {}
+        self._lags_from_outside: dict[Place, Lag] = {}
+
+    async def refresh(self) -> None:
+        if self.router_feed and self.prepared:
+            for outcome in await asyncio.gather(
+                self._refresh_lags(), self._refresh_dlq(), return_exceptions=True
+            ):
+                if isinstance(outcome, SidingError):
+                    log.warning("metrics are not up to date", topic=self.route.topic, error=str(outcome))
+                elif outcome:
+                    raise outcome
+
+    def lags(self) -> dict[Place, Lag]:
+        """Of the source and `due`. A partition's owner reports it; an instance outside the group, all."""
+        if feed := self._own_feed():
+            return {place: own_lag(p, self._ends.get(place, 0)) for place, p in feed.partitions.items()}
+        return self._lags_from_outside
+
+    def due_times(self) -> Iterator[tuple[str, int, int | None]]:
+        """Each queue and partition, with the time at which its first unfinished record was to leave."""
+        names = self.route.names
+        if names.due != names.source:
+            for place, lag in self.lags().items():
+                if place.topic == names.due:
+                    yield "due", place.partition, lag.head and lag.head.due_at
+        if self.scheduler:
+            feed, timetable = self.scheduler
+            for place, partition in feed.partitions.items():
+                oldest = partition.ledger.oldest()
+                yield (
+                    self.queue(place.topic),
+                    place.partition,
+                    timetable.leaves_at(oldest) if oldest else None,
+                )
+
+    def queue(self, topic: str) -> str:
+        names = self.route.names
+        fixed = {names.due: "due", names.failed: "failed", names.source: "source"}
+        return fixed.get(topic) or format_duration(names.delay_of(topic) or 0)
+
+    def _own_feed(self) -> Feed | None:
+        feed = self.router_feed
+        return feed if feed and feed.group == self.route.group and feed.in_group else None
+
+    async def _refresh_lags(self) -> None:
+        route, cluster = self.route, self._link.cluster
+        if feed := self._own_feed():
+            # The client's own end offsets freeze while a partition is not fetched, so the brokers are asked.
+            self._ends = await cluster.ends(
+                [place for place in feed.partitions if place.topic == route.topic]
+            )
+            self._lags_from_outside = self.lags()
+        elif self.router_feed:
+            places = {
+                place for topic in (route.topic, route.names.due) for place in cluster.known[topic].places()
+            }
+            self._lags_from_outside = await self._surveyor.lags(
+                route.group, places, self.router_feed.first_offsets
+            )
+
+    async def _refresh_dlq(self) -> None:
+        self.pending = await self._surveyor.pending(
+            self._link.cluster.known[self.route.names.dlq], self._state
+        )

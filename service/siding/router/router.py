@@ -1,0 +1,181 @@
+"""The loop of a route with a handler: joins the dispatcher to Kafka and to the application."""
+
+import asyncio
+
+import structlog
+
+from siding import clock, tasks
+from siding.config import models
+from siding.core.partition import Partition
+from siding.core.quarantine import Floor
+from siding.core.record import Record
+from siding.core.tally import Tally
+from siding.handlers.guards import Guards, Refusals
+from siding.handlers.interface import Answers
+from siding.handlers.kinds import make_handler
+from siding.kafka.feed import Feed, Listener
+from siding.kafka.forwarder import Forwarder
+from siding.kafka.link import Link
+from siding.kafka.state_log import StateLog
+from siding.router.announcer import Announcer
+from siding.router.intake import Intake
+from siding.router.rules import dispatcher_of
+from siding.router.start import first_offsets
+
+log = structlog.get_logger()
+
+# How long after a dropped call the others that die with it are waited for.
+_DROP_WINDOW = 0.1
+_RECONNECT_INTERVAL = 0.25
+
+
+class Router(Listener):
+    def __init__(
+        self,
+        link: Link,
+        route: models.Route,
+        config: models.Handler,
+        state_log: StateLog,
+        floor: Floor,
+        tally: Tally,
+        drain_timeout: float,
+    ) -> None:
+        names = route.names
+        topics = list(dict.fromkeys([names.source, names.due]))
+        self._link = link
+        self._route = route
+        self._release_after = config.release_after
+        self._state_log = state_log
+        self._log = log.bind(topic=route.topic, group=route.group)
+        self._dispatcher = dispatcher_of(route, config, floor, tally)
+        self._dispatcher.reachable = False
+        self._announcer = Announcer(self._dispatcher, self._log)
+        self._answers = Answers(self._turn)
+        self._handler = make_handler(config, self._answers)
+        self._guards = Guards(route)
+        self._intakes = {topic: Intake(link, names, self._guards, self._admit) for topic in topics}
+        self.feed = Feed(link, names, route.group, topics, self, tally, drain_timeout)
+        self._forwarder = Forwarder(link, names, tally, self.feed.commit_soon)
+        self._timer: asyncio.TimerHandle | None = None
+        self._judging = False
+        self._closing = False
+        self._reconnecting: asyncio.Task[None] | None = None
+        self._started = False
+        state_log.on_change = self._obey_operators
+
+    @property
+    def state(self) -> str:
+        if None in self._state_log.state.pauses():
+            return "paused"
+        if not self._dispatcher.reachable or self._guards.obstacle:
+            return "unreachable"
+        return "running" if self._dispatcher.hold.since is None else "held"
+
+    async def open(self) -> None:
+        await self._handler.open()
+
+    async def start(self) -> None:
+        self.feed.first_offsets = await first_offsets(self._link, self._route, self._state_log)
+        self._started = True
+        self._answers.wake()
+
+    async def close(self) -> None:
+        self._closing = True
+        if self._reconnecting:
+            self._reconnecting.cancel()
+        await self.feed.close()
+        for intake in self._intakes.values():
+            intake.close()
+        await self._handler.close()
+
+    def opened(self, partition: Partition) -> None:
+        self._obey(partition)
+
+    def arrived(self, partition: Partition, records: list[Record]) -> None:
+        self._intakes[partition.topic].put(partition, records)
+
+    def starving(self) -> bool:
+        return self._dispatcher.starving()
+
+    def closing(self, partitions: list[Partition]) -> None:
+        for partition in partitions:
+            self._dispatcher.drop(partition)
+        self._answers.wake()
+
+    def committed(self) -> None:
+        if self._dispatcher.quarantine:
+            self._answers.wake()
+
+    def _admit(self, partition: Partition, records: list[Record], refused: Refusals) -> None:
+        now = clock.now()
+        for record, failure in refused:
+            self._dispatcher.refuse(record, failure, now)
+        self._dispatcher.add(partition, records, now)
+        self._answers.wake()
+
+    def _turn(self) -> None:
+        """Settles the calls that have ended, and starts the next ones."""
+        dispatcher, now = self._dispatcher, clock.now()
+        dispatcher.settle(*self._answers.take(), now)
+        calls = dispatcher.start(now)
+        self._announcer.announce(now)
+        if calls:
+            self._handler.send(calls, now)
+        self._forwarder.forward(dispatcher.take_moves())
+        if dispatcher.starving():
+            self.feed.inflow.want_source()
+        if dispatcher.quarantine and dispatcher.quarantine.needs_commit():
+            self.feed.commit_soon()
+        if dispatcher.drops and not self._judging:
+            self._judging = True
+            tasks.spawn(self._judge_drops())
+        if not dispatcher.reachable and self._started and not (self._reconnecting or self._closing):
+            self._reconnecting = tasks.spawn(self._wait_for_handler())
+        if self._timer:
+            self._timer.cancel()
+        wait = dispatcher.wait(now)
+        self._timer = (
+            asyncio.get_running_loop().call_later(wait + 0.001, self._answers.wake) if wait else None
+        )
+
+    async def _judge_drops(self) -> None:
+        await asyncio.sleep(_DROP_WINDOW)
+        reachable = await self._handler.obstacle() is None
+        now = clock.now()
+        self._handler.send(self._dispatcher.judge_drops(reachable, now), now)
+        self._forwarder.forward(self._dispatcher.take_moves())
+        self._judging = False
+        self._answers.wake()
+
+    async def _wait_for_handler(self) -> None:
+        """An instance is in its group only while its handler can be reached, or was a moment ago."""
+        since, said = clock.now().steady, None
+        while (obstacle := await self._handler.obstacle()) or self._judging:
+            if obstacle and obstacle != said:
+                self._log.warning("the handler is unreachable; records wait, uncounted", error=obstacle)
+                said = obstacle
+            if self.feed.in_group and clock.now().steady - since >= self._release_after:
+                self._log.warning("leaving the group, so that other instances can take over")
+                await self.feed.leave()
+            await asyncio.sleep(_RECONNECT_INTERVAL)
+        if said:
+            self._log.info("the handler is reachable")
+        await self.feed.join()
+        self._dispatcher.reachable, self._reconnecting = True, None
+        self._answers.wake()
+
+    def _obey_operators(self) -> None:
+        for partition in self.feed.partitions.values():
+            self._obey(partition)
+        self._handler.abort(lambda record: record.partition.is_skipped(record))
+        self._answers.wake()
+
+    def _obey(self, partition: Partition) -> None:
+        state, is_source = self._state_log.state, partition.topic == self._route.topic
+        pauses = state.pauses()
+        paused = None in pauses or (is_source and partition.number in pauses)
+        skips = state.skips(partition.topic_id, partition.number) if is_source else []
+        skips = [skip for skip in skips if skip.stop > partition.committed.offset]
+        if (paused, skips) != (partition.paused, partition.skips):
+            partition.paused, partition.skips = paused, skips
+            self._dispatcher.obey(partition, clock.now())

@@ -1,0 +1,25 @@
+"""A route's settings, as the core's objects."""
+
+import random
+
+from siding.config.models import Handler, Route
+from siding.core.chooser import Chooser
+from siding.core.dispatcher import Dispatcher
+from siding.core.hold import Hold
+from siding.core.policy import Policy
+from siding.core.quarantine import Floor
+from siding.core.tally import Tally
+
+
+def policy_of(route: Route) -> Policy:
+    delays = [tier.delay for tier in route.tiers for _ in range(tier.attempts)]
+    return Policy(route.names, delays, route.jitter, route.deadline, random.random)
+
+
+def dispatcher_of(route: Route, handler: Handler, floor: Floor, tally: Tally) -> Dispatcher:
+    chooser = Chooser(
+        route.topic, route.ordering, handler.batch, handler.concurrency, handler.rate, route.retry_budget
+    )
+    outage = route.outage
+    hold = Hold(outage.after, outage.patience, outage.count_rejections) if outage else Hold(None)
+    return Dispatcher(chooser, handler.concurrency, policy_of(route), hold, floor, tally)

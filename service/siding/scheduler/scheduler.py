@@ -1,0 +1,55 @@
+"""The loop that re-emits each record of a route's retry topics at its own due time."""
+
+import asyncio
+
+from siding import clock
+from siding.config.models import Route
+from siding.core.partition import Partition
+from siding.core.record import Record
+from siding.core.tally import Tally
+from siding.core.timetable import Timetable
+from siding.kafka.feed import Feed, Listener
+from siding.kafka.forwarder import Forwarder
+from siding.kafka.link import Link
+
+# Records that fall due within a tick leave together. The wall clock may step, so no sleep is long.
+_TICK, _LONGEST_SLEEP = 0.002, 1.0
+
+
+class Scheduler(Listener):
+    def __init__(
+        self, link: Link, route: Route, topics: list[str], tally: Tally, drain_timeout: float
+    ) -> None:
+        names = route.names
+        self.timetable = Timetable(names, [tier.delay for tier in route.tiers], route.jitter)
+        self.feed = Feed(link, names, names.own_group("scheduler"), topics, self, tally, drain_timeout)
+        self._forwarder = Forwarder(link, names, tally, self.feed.commit_soon)
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_for: int | None = None
+
+    async def start(self) -> None:
+        await self.feed.join()
+
+    async def close(self) -> None:
+        await self.feed.close()
+
+    def arrived(self, partition: Partition, records: list[Record]) -> None:
+        self.timetable.add(records)
+        if self.timetable.next_time() != self._timer_for:
+            self._emit()
+
+    def starving(self) -> bool:
+        return False
+
+    def closing(self, partitions: list[Partition]) -> None:
+        self.timetable.drop(set(partitions))
+
+    def _emit(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        wall_ms = clock.now().wall_ms
+        self._forwarder.forward(self.timetable.take_due(wall_ms))
+        self._timer_for = self.timetable.next_time()
+        if self._timer_for is not None:
+            sleep = min(max((self._timer_for - wall_ms) / 1000, _TICK), _LONGEST_SLEEP)
+            self._timer = asyncio.get_running_loop().call_later(sleep, self._emit)

@@ -1,0 +1,122 @@
+"""Starts the roles of every route, keeps them supplied, and stops them."""
+
+import asyncio
+import gc
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from siding import tasks
+from siding.config.models import Route, Settings
+from siding.core.errors import SidingError
+from siding.core.quarantine import Floor
+from siding.core.tally import Tally
+from siding.handlers.kinds import process_of
+from siding.kafka import provision, state_log
+from siding.kafka.errors import Denied, KafkaTrouble
+from siding.kafka.feed import LAST_COMMIT_SECONDS
+from siding.kafka.link import Link, patiently
+from siding.kafka.state_log import StateLog
+from siding.observe.view import RouteView
+from siding.router.router import Router
+from siding.router.sorter import Sorter
+from siding.scheduler.scheduler import Scheduler
+
+log = structlog.get_logger()
+
+ROLES = ("router", "scheduler")
+_STATE_INTERVAL = 0.5
+_TOPICS_INTERVAL = 10.0
+# The read-ahead holds many small objects and makes few cycles, so collecting often only costs time.
+_GC_THRESHOLD = 100_000
+
+
+class Service:
+    def __init__(self, link: Link, settings: Settings, routes: list[Route], roles: Collection[str]) -> None:
+        self.views: list[RouteView] = []
+        self._link = link
+        self._routes = routes
+        self._roles = roles
+        self._drain_timeout = settings.drain_timeout
+        self._state_logs: list[StateLog] = []
+        self._loops: list[Router | Sorter | Scheduler] = []
+        self._floors: defaultdict[object, Floor] = defaultdict(Floor)
+        self._chores = [tasks.spawn(link.keep_serving())]
+        for route in routes:
+            self._add_router(route)
+
+    async def start(self) -> None:
+        """Nothing is consumed until every route has its handler and its topics."""
+        link = self._link
+        await asyncio.gather(
+            *(loop.open() for loop in self._loops if isinstance(loop, Router)), self._prepare()
+        )
+        await asyncio.gather(*(loop.start() for loop in self._loops))
+        if "scheduler" in self._roles:
+            tiers = await patiently(partial(provision.retry_topics, link.cluster, self._routes))
+            await asyncio.gather(
+                *(self._start_scheduler(*pair) for pair in zip(self.views, tiers, strict=True))
+            )
+        self._chores += [tasks.spawn(self._follow_state()), tasks.spawn(self._follow_topics())]
+        gc.freeze()
+        gc.set_threshold(_GC_THRESHOLD)
+
+    async def stop(self) -> None:
+        """Starts nothing new, waits for what is under way, commits, and leaves the groups."""
+        closing = [tasks.spawn(loop.close()) for loop in self._loops]
+        if closing:
+            _, late = await asyncio.wait(closing, timeout=self._drain_timeout + LAST_COMMIT_SECONDS)
+            if late:
+                log.warning("Kafka did not answer in time, so the work since the last commit is repeated")
+        for chore in self._chores:
+            chore.cancel()
+
+    def _add_router(self, route: Route) -> None:
+        link, tally = self._link, Tally()
+        decisions = StateLog(link, route.names.state)
+        view = RouteView(link, route, tally, decisions.state)
+        self.views.append(view)
+        if "router" not in self._roles:
+            return
+        router: Router | Sorter
+        if route.handler:
+            floor = self._floors[process_of(route)]
+            router = Router(link, route, route.handler, decisions, floor, tally, self._drain_timeout)
+        else:
+            router = Sorter(link, route, tally, self._drain_timeout)
+        view.router_feed, view.route_state = router.feed, lambda: router.state
+        self._state_logs.append(decisions)
+        self._loops.append(router)
+
+    async def _start_scheduler(self, view: RouteView, topics: list[str]) -> None:
+        if topics:
+            scheduler = Scheduler(self._link, view.route, topics, view.tally, self._drain_timeout)
+            view.scheduler = (scheduler.feed, scheduler.timetable)
+            self._loops.append(scheduler)
+            await scheduler.start()
+
+    async def _prepare(self) -> None:
+        await patiently(partial(provision.prepare, self._link.cluster, self._routes))
+        await patiently(partial(state_log.catch_up, self._link, self._state_logs))
+        for view in self.views:
+            view.prepared = True
+
+    async def _follow_state(self) -> None:
+        while True:
+            await asyncio.sleep(_STATE_INTERVAL)
+            with suppress(KafkaTrouble, Denied):  # the clients log what is wrong
+                await state_log.catch_up(self._link, self._state_logs)
+
+    async def _follow_topics(self) -> None:
+        """Notices new partitions, and topics that were made anew."""
+        cluster = self._link.cluster
+        ids = {name: topic.id for name, topic in cluster.known.items()}
+        while True:
+            await asyncio.sleep(_TOPICS_INTERVAL)
+            with suppress(KafkaTrouble, Denied):
+                for name, topic in (await cluster.describe(ids)).items():
+                    if topic.id != ids[name]:
+                        raise SidingError(f"{name} was deleted and made anew, so its offsets no longer hold")
