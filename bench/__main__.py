@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import resource
+import signal
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,7 +37,7 @@ def names_option(flag, known):
 @names_option("--rows", list(ROWS))
 @names_option("--systems", list(SYSTEMS))
 @click.option("--wide", is_flag=True, help="Run Siding alone on other shapes of work: the rows from 10kB on.")
-@click.option("--rounds", type=click.IntRange(1), help="Default: 3 for the first five rows, 1 for the rest.")
+@click.option("--rounds", type=click.IntRange(1), help="Default: 2 for the first five rows, 1 for the rest.")
 @click.option("--scale", type=click.FloatRange(0.25, 10), default=1.0, help="Multiplies the length of a run.")
 @click.option(
     "--json", "json_file", type=click.File("w", lazy=False), help="Write every round's figures here."
@@ -47,7 +48,7 @@ def names_option(flag, known):
 def main(rows, systems, wide, rounds, scale, json_file, kafka):
     """Run Siding and its peers in turn, on one broker and one application.
 
-    A run takes a backlog for 4 s (12 s on a JVM, at least 11 s where records fail), and its later half is
+    A run takes a backlog for 4 s (20 s on a JVM, at least 11 s where records fail), and its later half is
     measured. It then goes on, unmeasured, until every record up to the furthest one delivered in each
     partition has been handled; if one never is, the benchmark fails.
 
@@ -85,6 +86,7 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
 
 
 def measure(plan, kafka, scale, results):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that every child is ended.
     # 1,024 connections do not fit under the usual limit of open files.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
@@ -103,7 +105,7 @@ def broker(address):
         yield address
         return
     if missing := missing_tools():
-        raise BenchError(f"The broker cannot start: {missing}")
+        raise BenchError(f"The broker needs {' and '.join(missing)}.")
     with (
         tempfile.TemporaryDirectory(prefix="siding-bench-") as directory,
         Broker(Path(directory), heap="1g") as own,

@@ -49,11 +49,11 @@ def wide(name, title, records=1_000_000, **shape):
 SLOW = {"wait": 0.01, "concurrency": 1024}
 
 MAIN = [
-    Row("instant", "Instant handler, 64 in flight", JVM_PEERS, rounds=3),
-    Row("10ms", "10 ms handler, 1,024 in flight", JVM_PEERS, rounds=3, **SLOW),
-    Row("fail-1", "1% fail once", JVM_PEERS, rounds=3, failing=0.01),
-    Row("fail-10", "10% fail once", JVM_PEERS, rounds=3, failing=0.1),
-    Row("batch", "Batches of 100", against="instant", rounds=3, batch=100),
+    Row("instant", "Instant handler, 64 in flight", JVM_PEERS, rounds=2),
+    Row("10ms", "10 ms handler, 1,024 in flight", JVM_PEERS, rounds=2, **SLOW),
+    Row("fail-1", "1% fail once", JVM_PEERS, rounds=2, failing=0.01),
+    Row("fail-10", "10% fail once", JVM_PEERS, rounds=2, failing=0.1),
+    Row("batch", "Batches of 100", against="instant", rounds=2, batch=100),
     Row("avro", "Avro checking on", against="instant", source=Source(1_000_000, avro=True)),
     python("coroutine", "coroutine, instant", "coroutine"),
     python("coroutine-10ms", "coroutine, 10 ms", "coroutine", **SLOW),

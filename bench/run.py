@@ -25,8 +25,8 @@ class Sample(NamedTuple):
 
 
 def duration(row, system, scale):
-    """Seconds from the first delivery to the end. A JVM needs the first half to compile."""
-    seconds = scale * (12 if system in JVM_PEERS else 4)
+    """Seconds from the first delivery to the end. On two cores a JVM compiles for 10 s."""
+    seconds = scale * (20 if system in JVM_PEERS else 4)
     # Retries must be coming back throughout the later half.
     return max(seconds, 2 * RETRY_DELAY + 1) if row.failing else seconds
 

@@ -11,6 +11,8 @@ from bench import builds
 from bench.rows import JVM_PEERS, RETRY_DELAY, Row
 from bench.topics import SCHEMA
 
+HEAPS = {"spring": "512m", "parallel-consumer": "1g"}
+
 
 @dataclass
 class Job:
@@ -65,7 +67,7 @@ def java(name, job):
     settings |= {"port": job.port, "concurrency": job.row.concurrency, "delay": RETRY_DELAY * 1000}
     return [
         builds.jdk()[1] / "bin/java",
-        *("-Xmx512m", "-XX:+UseParallelGC", "-cp", builds.java_peer(name)),
+        *(f"-Xmx{HEAPS[name]}", "-XX:+UseParallelGC", "-cp", builds.java_peer(name)),
         *(f"-D{key}={value}" for key, value in settings.items()),
         "bench.Main",
     ]

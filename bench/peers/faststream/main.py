@@ -28,10 +28,10 @@ def serve(job, partitions):
         for record in records:
             await function(record)
 
-    # `max_workers` is refused at least once, so only more subscribers overlap slow calls.
-    for share in [[partition] for partition in partitions] if job.slow else [partitions]:
+    # `max_workers` is refused at least once, so calls overlap only with one subscriber a partition.
+    for partition in partitions:
         broker.subscriber(
-            partitions=[TopicPartition(job.topic, partition) for partition in share],
+            partitions=[TopicPartition(job.topic, partition)],
             group_id=job.group,
             auto_offset_reset="earliest",
             ack_policy=AckPolicy.ACK,

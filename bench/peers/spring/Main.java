@@ -14,7 +14,9 @@ import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
 import org.springframework.kafka.KafkaException;
 import org.springframework.kafka.annotation.KafkaListener;
+import org.springframework.kafka.config.ContainerCustomizer;
 import org.springframework.kafka.core.KafkaTemplate;
+import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.DeadLetterPublishingRecoverer.HeaderNames.HeadersToAdd;
 import org.springframework.kafka.retrytopic.RetryTopicConfiguration;
 import org.springframework.kafka.retrytopic.RetryTopicConfigurationBuilder;
@@ -69,6 +71,11 @@ public class Main extends RetryTopicConfigurationSupport {
     @Bean
     static Object listener() {
         return Boolean.getBoolean("slow") ? new Asynchronous() : new Blocking();
+    }
+
+    @Bean
+    static ContainerCustomizer<Object, Object, ConcurrentMessageListenerContainer<Object, Object>> commits() {
+        return container -> container.getContainerProperties().setSyncCommits(false);
     }
 
     @Override
