@@ -105,7 +105,9 @@ class Topic:
 
     def grow(self, partitions):
         _results(self._admin.create_partitions([admin.NewPartitions(self.name, partitions)]))
-        wait_until(lambda: len(self.partitions()) == partitions)
+        # Asked through the producer, so that it learns of the new partitions too.
+        producer = self.kafka.producer
+        wait_until(lambda: partitions - 1 in producer.list_topics(self.name).topics[self.name].partitions)
 
     def config(self):
         [entries] = _results(self._admin.describe_configs([admin.ConfigResource("topic", self.name)]))
