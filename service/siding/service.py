@@ -87,7 +87,7 @@ class Service:
             router = Router(link, route, route.handler, decisions, floor, tally, self._drain_timeout)
         else:
             router = Sorter(link, route, tally, self._drain_timeout)
-        view.router_feed, view.route_state = router.feed, lambda: router.state
+        view.router_feeds, view.route_state = router.feeds, lambda: router.state
         self._state_logs.append(decisions)
         self._loops.append(router)
 

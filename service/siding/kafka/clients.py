@@ -79,7 +79,7 @@ class Clients:
         """A consumer that never joins or commits to its group."""
         return self._make(Consumer, {**_READER_DEFAULTS, **(defaults or {})}, _CONSUMER | {"group.id": group})
 
-    def member(self, group: str, job: str, drain_timeout: float) -> Consumer:
+    def member(self, group: str, topic: str, drain_timeout: float) -> Consumer:
         # The member does not poll while it waits for calls in flight.
         defaults: dict[str, Any] = {"max.poll.interval.ms": min(int(drain_timeout + 300) * 1000, 86_400_000)}
         if self._classic:
@@ -88,8 +88,8 @@ class Clients:
             defaults |= _CLASSIC_DEFAULTS | {"heartbeat.interval.ms": heartbeat}
         fixed = _CONSUMER | {"group.id": group}
         if instance := self._properties.get("group.instance.id"):
-            # Routes may share a group, and each is a member of its own.
-            fixed["group.instance.id"] = f"{instance}.{job}"
+            # A process has several members in a group, one for each topic.
+            fixed["group.instance.id"] = f"{instance}.{topic}"
         return self._make(Consumer, defaults, fixed)
 
     def _make(

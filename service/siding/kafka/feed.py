@@ -55,26 +55,27 @@ class Feed:
         self.in_group = False
         self.partitions: dict[Place, Partition] = {}
         self.first_offsets: Mapping[Place, int] = {}  # for partitions without a commit; else the earliest
-        self.inflow = Inflow(link.clients, names, topics, listener, self.commit_soon)
+        reader = link.clients.reader(names.own_group("read"))
+        self.inflow = Inflow(reader, listener, names.source in topics, self.commit_soon)
         self._link = link
         self._topics = topics
         self._listener = listener
         self._tally = tally
         self._drain_timeout = drain_timeout
         self._log = log.bind(group=group)
-        self._subscribed = False
+        self._subscribed = self._closing = False
         self._unopened: set[Place] = set()
         self._metadata_limit = checkpoint.MAX_CHARACTERS
         self._commit_lock = asyncio.Lock()
         self._commit_wanted = asyncio.Event()
-        member = link.clients.member(group, names.source, drain_timeout)
+        member = link.clients.member(group, topics[0], drain_timeout)
         self._membership = Membership(member, group, link.clients.cooperative, self._assigned, self._release)
         self._committer = tasks.spawn(self._keep_committing())
 
-    async def join(self) -> None:
-        if not self._subscribed:
+    def join(self) -> None:
+        if not (self._subscribed or self._closing):
             self._subscribed = True
-            await self._membership.join(self._topics)
+            tasks.spawn(self._membership.join(self._topics))
 
     async def leave(self) -> None:
         if self._subscribed:
@@ -84,7 +85,7 @@ class Feed:
             self.in_group = False
 
     async def close(self) -> None:
-        self._subscribed = False
+        self._subscribed, self._closing = False, True
         await self._release([*self.partitions, *self._unopened], lost=False)
         self._committer.cancel()
         await asyncio.gather(self._membership.close(), self.inflow.close())

@@ -4,10 +4,10 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from siding.core.names import Names
+from confluent_kafka import Consumer
+
 from siding.core.partition import Partition
 from siding.core.record import Record
-from siding.kafka.clients import Clients
 from siding.kafka.reader import Chunk, Reader, Tap
 
 _RESUME_INTERVAL = 0.02
@@ -25,25 +25,19 @@ class Recipient(ABC):
 
 class Inflow:
     def __init__(
-        self,
-        clients: Clients,
-        names: Names,
-        topics: list[str],
-        recipient: Recipient,
-        on_out_of_range: Callable[[], None],
+        self, consumer: Consumer, recipient: Recipient, paced: bool, on_out_of_range: Callable[[], None]
     ) -> None:
+        """With `paced`, the recipient calls `want_more` once it has worked through what it got."""
         self.out_of_range: set[Partition] = set()  # until they are added again
         self._recipient = recipient
         self._on_out_of_range = on_out_of_range
         self._taps: dict[Partition, Tap] = {}
         self._stopped: set[Partition] = set()
         self._timer: asyncio.TimerHandle | None = None
-        self._source = names.source
-        # The source has a reader to itself, so that nothing else queues behind its backlog.
-        self._readers = {
-            is_source: Reader(clients.reader(names.own_group("read")), self._take)
-            for is_source in {topic == names.source for topic in topics}
-        }
+        self._paced = paced
+        self._reader = Reader(consumer, self._take)
+        self.want_more = self._reader.want_more
+        self.close = self._reader.close
 
     def add(self, partition: Partition) -> None:
         self.out_of_range.discard(partition)
@@ -53,10 +47,7 @@ class Inflow:
         self.out_of_range.discard(partition)
         self._stopped.discard(partition)
         if self._taps.pop(partition, None):
-            self._reader(partition).stop(partition.place)
-
-    def want_source(self) -> None:
-        self._readers[True].want_more()
+            self._reader.stop(partition.place)
 
     def resume_where_possible(self) -> None:
         if self._timer:
@@ -66,15 +57,9 @@ class Inflow:
         for partition in [p for p in self._stopped if p.committed.open and p.has_room(starving)]:
             self._stopped.remove(partition)
             tap = self._taps[partition] = Tap(partition, partition.ledger.next)
-            self._reader(partition).start(tap)
+            self._reader.start(tap)
         self._timer = None
         self._check_again_soon()
-
-    async def close(self) -> None:
-        await asyncio.gather(*(reader.close() for reader in self._readers.values()))
-
-    def _reader(self, partition: Partition) -> Reader:
-        return self._readers[partition.topic == self._source]
 
     def _take(self, chunks: list[Chunk]) -> None:
         starving = self._recipient.starving()
@@ -95,9 +80,8 @@ class Inflow:
                 self.remove(partition)
                 self.add(partition)
                 self._check_again_soon()
-        # The recipient asks for more of the source once it has worked through what it got.
-        if not (any_taken and partition.topic == self._source):
-            self._reader(partition).want_more()
+        if not (any_taken and self._paced):
+            self.want_more()
 
     def _check_again_soon(self) -> None:
         if self._stopped and self._timer is None:

@@ -1,7 +1,7 @@
 """A member of a consumer group. It is given partitions and commits for them, but fetches nothing.
 
-Readers fetch instead. So a revoke that waits for calls in flight stalls no other partition, a full
-read-ahead needs no polling, and due retries do not queue behind the source's prefetched backlog.
+A reader fetches instead, so that neither a slow commit nor a revoke that waits for calls in flight stalls
+the other partitions.
 """
 
 import asyncio

@@ -29,7 +29,7 @@ class RouteView:
         self.pending: Pending | None = None
         # Set for the roles that this process has.
         self.route_state: Callable[[], str] | None = None
-        self.router_feed: Feed | None = None
+        self.router_feeds: list[Feed] = []  # the source's, or that of `failed`, comes first
         self.scheduler: tuple[Feed, Timetable] | None = None
         self._link = link
         self._state = state
@@ -38,7 +38,7 @@ class RouteView:
         self._lags_from_outside: dict[Place, Lag] = {}
 
     async def refresh(self) -> None:
-        if self.router_feed and self.prepared:
+        if self.router_feeds and self.prepared:
             for outcome in await asyncio.gather(
                 self._refresh_lags(), self._refresh_dlq(), return_exceptions=True
             ):
@@ -49,8 +49,9 @@ class RouteView:
 
     def lags(self) -> dict[Place, Lag]:
         """Of the source and `due`. A partition's owner reports it; an instance outside the group, all."""
-        if feed := self._own_feed():
-            return {place: own_lag(p, self._ends.get(place, 0)) for place, p in feed.partitions.items()}
+        if self._in_group():
+            owned = [partition for feed in self.router_feeds for partition in feed.partitions.values()]
+            return {p.place: own_lag(p, self._ends.get(p.place, 0)) for p in owned}
         return self._lags_from_outside
 
     def due_times(self) -> Iterator[tuple[str, int, int | None]]:
@@ -75,25 +76,18 @@ class RouteView:
         fixed = {names.due: "due", names.failed: "failed", names.source: "source"}
         return fixed.get(topic) or format_duration(names.delay_of(topic) or 0)
 
-    def _own_feed(self) -> Feed | None:
-        feed = self.router_feed
-        return feed if feed and feed.group == self.route.group and feed.in_group else None
+    def _in_group(self) -> bool:
+        return any(feed.group == self.route.group and feed.in_group for feed in self.router_feeds[:1])
 
     async def _refresh_lags(self) -> None:
-        route, cluster = self.route, self._link.cluster
-        if feed := self._own_feed():
+        route, cluster, source = self.route, self._link.cluster, self.router_feeds[0]
+        if self._in_group():
             # The client's own end offsets freeze while a partition is not fetched, so the brokers are asked.
-            self._ends = await cluster.ends(
-                [place for place in feed.partitions if place.topic == route.topic]
-            )
+            self._ends = await cluster.ends(list(source.partitions))
             self._lags_from_outside = self.lags()
-        elif self.router_feed:
-            places = {
-                place for topic in (route.topic, route.names.due) for place in cluster.known[topic].places()
-            }
-            self._lags_from_outside = await self._surveyor.lags(
-                route.group, places, self.router_feed.first_offsets
-            )
+        else:
+            places = {*cluster.known[route.topic].places(), *cluster.known[route.names.due].places()}
+            self._lags_from_outside = await self._surveyor.lags(route.group, places, source.first_offsets)
 
     async def _refresh_dlq(self) -> None:
         self.pending = await self._surveyor.pending(

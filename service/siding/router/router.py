@@ -54,8 +54,11 @@ class Router(Listener):
         self._handler = make_handler(config, self._answers)
         self._guards = Guards(route)
         self._intakes = {topic: Intake(link, names, self._guards, self._admit) for topic in topics}
-        self.feed = Feed(link, names, route.group, topics, self, tally, drain_timeout)
-        self._forwarder = Forwarder(link, names, tally, self.feed.commit_soon)
+        # Each topic has a member of its own. With one, due retries would queue behind the source's backlog,
+        # and the assignor, which evens out totals, may give one instance the source and another all of due.
+        self.feeds = [Feed(link, names, route.group, [topic], self, tally, drain_timeout) for topic in topics]
+        self._source = self.feeds[0]
+        self._forwarder = Forwarder(link, names, tally, self._commit_soon)
         self._timer: asyncio.TimerHandle | None = None
         self._judging = False
         self._closing = False
@@ -75,7 +78,7 @@ class Router(Listener):
         await self._handler.open()
 
     async def start(self) -> None:
-        self.feed.first_offsets = await first_offsets(self._link, self._route, self._state_log)
+        self._source.first_offsets = await first_offsets(self._link, self._route, self._state_log)
         self._started = True
         self._answers.wake()
 
@@ -83,7 +86,7 @@ class Router(Listener):
         self._closing = True
         if self._reconnecting:
             self._reconnecting.cancel()
-        await self.feed.close()
+        await asyncio.gather(*(feed.close() for feed in self.feeds))
         for intake in self._intakes.values():
             intake.close()
         await self._handler.close()
@@ -105,6 +108,13 @@ class Router(Listener):
     def committed(self) -> None:
         if self._dispatcher.quarantine:
             self._answers.wake()
+        # Due joins only now: had it joined first, the source would wait for one more rebalance.
+        if self._source.in_group and self._dispatcher.reachable:
+            self.feeds[-1].join()
+
+    def _commit_soon(self) -> None:
+        for feed in self.feeds:
+            feed.commit_soon()
 
     def _admit(self, partition: Partition, records: list[Record], refused: Refusals) -> None:
         now = clock.now()
@@ -123,9 +133,9 @@ class Router(Listener):
             self._handler.send(calls, now)
         self._forwarder.forward(dispatcher.take_moves())
         if dispatcher.starving():
-            self.feed.inflow.want_source()
+            self._source.inflow.want_more()
         if dispatcher.quarantine and dispatcher.quarantine.needs_commit():
-            self.feed.commit_soon()
+            self._commit_soon()
         if dispatcher.drops and not self._judging:
             self._judging = True
             tasks.spawn(self._judge_drops())
@@ -154,19 +164,20 @@ class Router(Listener):
             if obstacle and obstacle != said:
                 self._log.warning("the handler is unreachable; records wait, uncounted", error=obstacle)
                 said = obstacle
-            if self.feed.in_group and clock.now().steady - since >= self._release_after:
+            if self._source.in_group and clock.now().steady - since >= self._release_after:
                 self._log.warning("leaving the group, so that other instances can take over")
-                await self.feed.leave()
+                await asyncio.gather(*(feed.leave() for feed in self.feeds))
             await asyncio.sleep(_RECONNECT_INTERVAL)
         if said:
             self._log.info("the handler is reachable")
-        await self.feed.join()
+        self._source.join()
         self._dispatcher.reachable, self._reconnecting = True, None
         self._answers.wake()
 
     def _obey_operators(self) -> None:
-        for partition in self.feed.partitions.values():
-            self._obey(partition)
+        for feed in self.feeds:
+            for partition in feed.partitions.values():
+                self._obey(partition)
         self._handler.abort(lambda record: record.partition.is_skipped(record))
         self._answers.wake()
 

@@ -19,14 +19,15 @@ class Sorter(Listener):
         names = self._names = route.names
         self._policy = policy_of(route)
         self._tally = tally
-        self.feed = Feed(link, names, names.own_group("router"), [names.failed], self, tally, drain_timeout)
-        self._forwarder = Forwarder(link, names, tally, self.feed.commit_soon)
+        self._feed = Feed(link, names, names.own_group("router"), [names.failed], self, tally, drain_timeout)
+        self.feeds = [self._feed]
+        self._forwarder = Forwarder(link, names, tally, self._feed.commit_soon)
 
     async def start(self) -> None:
-        await self.feed.join()
+        self._feed.join()
 
     async def close(self) -> None:
-        await self.feed.close()
+        await self._feed.close()
 
     def arrived(self, partition: Partition, records: list[Record]) -> None:
         now = clock.now()

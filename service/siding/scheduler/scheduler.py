@@ -28,7 +28,7 @@ class Scheduler(Listener):
         self._timer_for: int | None = None
 
     async def start(self) -> None:
-        await self.feed.join()
+        self.feed.join()
 
     async def close(self) -> None:
         await self.feed.close()
