@@ -21,6 +21,7 @@ class Checkpoint(Struct, frozen=True):
     open: bool = False  # still true when the next owner reads it: the last one did not stop cleanly
     suspects: frozenset[int] = frozenset()  # may have killed the handler
     crashed: frozenset[int] = frozenset()  # were alone with the handler, and not seen to come back
+    held: bool = False  # the owner's route is in a hold; only `siding status` reads it
 
 
 class _Stored(Struct, array_like=True):
@@ -30,6 +31,7 @@ class _Stored(Struct, array_like=True):
     crashed: Steps
     suspects: Steps
     finished: Steps
+    held: bool
 
 
 def encode(checkpoint: Checkpoint, topic_id: str, limit: int = MAX_CHARACTERS) -> str:
@@ -42,6 +44,7 @@ def encode(checkpoint: Checkpoint, topic_id: str, limit: int = MAX_CHARACTERS) -
         to_steps(offset, sorted(checkpoint.crashed)),
         to_steps(offset, sorted(checkpoint.suspects)),
         to_steps(offset, to_edges(checkpoint.finished)),
+        checkpoint.held,
     )
     while True:
         packed = msgpack.encode(stored)
@@ -73,4 +76,5 @@ def decode(metadata: str, offset: int, topic_id: str) -> Checkpoint:
         stored.open,
         frozenset(from_steps(offset, stored.suspects)),
         frozenset(from_steps(offset, stored.crashed)),
+        stored.held,
     )

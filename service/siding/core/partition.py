@@ -40,6 +40,7 @@ class Partition:
         self.committed = Checkpoint(inherited.offset)  # the last one that the broker confirmed to this owner
         self.active = True  # new work may start; false from the moment it is being given up
         self.owned = True  # work that ends still counts
+        self.held = False  # its route is in a hold
         self.paused = False
         self.skips: list[range] = []  # offsets that an operator wants dead-lettered
         self.busy = 0  # calls and copies under way
@@ -80,6 +81,7 @@ class Partition:
         return (
             committed.open
             and committed.offset == self.ledger.next
+            and committed.held == self.held
             and not (committed.suspects or committed.crashed)
         )
 
@@ -92,7 +94,7 @@ class Partition:
             return Checkpoint(offset, finished, False, frozenset(marks.suspects), frozenset(marks.crashed))
         # Written for the next owner to read if this one dies: what is under way now is then to blame.
         suspects, crashed = marks.suspects | marks.announced, marks.crashed | marks.alone
-        return Checkpoint(offset, finished, True, frozenset(suspects), frozenset(crashed))
+        return Checkpoint(offset, finished, True, frozenset(suspects), frozenset(crashed), self.held)
 
     def disown(self) -> None:
         self.active = self.owned = False

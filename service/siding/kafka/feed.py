@@ -36,6 +36,9 @@ class Listener(Recipient):
     def closing(self, partitions: list[Partition]) -> None:
         """Nothing new may start for these. What is under way is waited for."""
 
+    def committing(self, partitions: Iterable[Partition]) -> None:
+        """Their checkpoints are about to be taken."""
+
     def committed(self) -> None:
         """Each partition's `committed` is up to date."""
 
@@ -162,6 +165,7 @@ class Feed:
                     self.commit_soon()
 
     async def _commit_progress(self) -> None:
+        self._listener.committing(self.partitions.values())
         await self._commit([p for p in self.partitions.values() if not p.is_committed()])
         self.inflow.resume_where_possible()
         self._listener.committed()

@@ -1,6 +1,7 @@
 """The loop of a route with a handler: joins the dispatcher to Kafka and to the application."""
 
 import asyncio
+from collections.abc import Iterable
 
 import structlog
 
@@ -104,6 +105,10 @@ class Router(Listener):
         for partition in partitions:
             self._dispatcher.drop(partition)
         self._answers.wake()
+
+    def committing(self, partitions: Iterable[Partition]) -> None:
+        for partition in partitions:
+            partition.held = self._dispatcher.hold.since is not None
 
     def committed(self) -> None:
         if self._dispatcher.quarantine:
