@@ -177,8 +177,20 @@ class Topic:
 
     def end_offsets(self):
         wanted = {TopicPartition(self.name, p): admin.OffsetSpec.latest() for p in self.partitions()}
-        futures = self._admin.list_offsets(wanted) if wanted else {}
-        return {place.partition: future.result().offset for place, future in futures.items()}
+        if not wanted:
+            return {}
+
+        def answers():
+            futures = self._admin.list_offsets(wanted)
+            try:
+                return {place.partition: future.result().offset for place, future in futures.items()}
+            except KafkaException as error:
+                # A new partition is listed a moment before its leader serves it.
+                if error.args[0].code() != KafkaError.NOT_LEADER_FOR_PARTITION:
+                    raise
+                return None
+
+        return wait_until(answers)
 
     def count(self):
         """How many records were ever written."""

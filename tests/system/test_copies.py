@@ -149,7 +149,7 @@ def test_a_refused_copy_is_written_once_the_broker_accepts_it(new_route, siding)
 def test_a_fatal_producer_error_exits_1_and_commits_nothing_unwritten(new_route, siding):
     route = new_route()
     # With this property the client treats any failed write as fatal.
-    instance = siding(route, kafka={"enable.gapless.guarantee": True})
+    instance = siding(route, kafka={"enable.idempotence": True, "enable.gapless.guarantee": True})
     refuse_writes(route.dlq)
     route.source.produce(fate("reject"))
 

@@ -118,8 +118,8 @@ def test_records_deleted_from_a_tier_are_reported_and_the_rest_retried(new_route
 
 def test_waiting_records_survive_a_partition_going_away_and_coming_back(new_route, siding):
     """More records wait than the scheduler reads ahead, so their partitions are paused when they move."""
-    route = new_route(partitions=2, tiers=["1s"])
-    tier = route.tier("1s")
+    route = new_route(partitions=2, tiers=["12s"])
+    tier = route.tier("12s")
     # An eager assignor revokes every partition at each change.
     options = {"role": "scheduler", "kafka": {"partition.assignment.strategy": "range"}}
     siding(route, **options)

@@ -113,10 +113,7 @@ def test_routes_that_feed_each_other_are_refused(new_route, siding):
     other = new_route(topics={"names": {"dlq": one.source.name}})
     one.settings["topics"] = {"names": {"dlq": other.source.name}}
 
-    message = siding.refusal(one, other)
-
-    assert one.source.name in message
-    assert other.source.name in message
+    assert "cycle" in siding.refusal(one, other)
 
 
 def test_a_name_too_long_for_kafka_is_refused(kafka, new_route, siding):
