@@ -1,9 +1,10 @@
 """Makes the Kafka clients, with Siding's properties around the user's."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import structlog
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -13,7 +14,10 @@ from siding.core.errors import SetupError
 
 log = structlog.get_logger()
 Client = TypeVar("Client")
+# How a producer sends: at once, in few large requests, or each record by itself and compressed.
+Manner = Literal["prompt", "thrifty", "alone"]
 
+_QUIET_SECONDS = 5.0
 _DEFAULTS = {
     "client.id": "siding",
     "log_level": 4,
@@ -43,7 +47,6 @@ _READER_DEFAULTS = {
 _CLASSIC_DEFAULTS = {"partition.assignment.strategy": "cooperative-sticky", "session.timeout.ms": 10_000}
 _PRODUCER = {"enable.idempotence": True, "acks": "all", "allow.auto.create.topics": False}
 _PRODUCER_DEFAULTS = {
-    "linger.ms": 5,
     # Only the topic decides what is too large. A batch of this size fits every topic that Siding creates.
     "message.max.bytes": 1_000_000_000,
     "batch.size": 64 << 10,
@@ -51,13 +54,15 @@ _PRODUCER_DEFAULTS = {
     # The client retries in silence for this long; then the failure is logged and counted.
     "delivery.timeout.ms": 15_000,
 }
-_ALONE = {"batch.num.messages": 1, "linger.ms": 0, "compression.type": "zstd", "compression.level": 9}
+_LINGER_MS = {"prompt": 1, "thrifty": 50, "alone": 0}
+_ALONE = {"batch.num.messages": 1, "compression.type": "zstd", "compression.level": 9}
 
 
 class Clients:
     def __init__(self, properties: Mapping[str, str]) -> None:
         self._properties = dict(properties)
         self.last_error: KafkaError | None = None  # why a connection failed, which a timeout does not say
+        self._log = _ClientLog()
         self._classic = self._properties.get("group.protocol", "classic").lower() == "classic"
 
     @property
@@ -71,9 +76,11 @@ class Clients:
     def admin(self) -> AdminClient:
         return self._make(AdminClient, {}, {"allow.auto.create.topics": False})
 
-    def producer(self, alone: bool = False) -> Producer:
-        """With `alone`, each record is compressed and sent by itself."""
-        return self._make(Producer, _PRODUCER_DEFAULTS, _PRODUCER | (_ALONE if alone else {}))
+    def producer(self, manner: Manner) -> Producer:
+        linger = {"linger.ms": _LINGER_MS[manner]}
+        return self._make(
+            Producer, _PRODUCER_DEFAULTS | linger, _PRODUCER | (_ALONE if manner == "alone" else {})
+        )
 
     def reader(self, group: str, defaults: Mapping[str, int] | None = None) -> Consumer:
         """A consumer that never joins or commits to its group."""
@@ -95,7 +102,7 @@ class Clients:
     def _make(
         self, kind: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
     ) -> Client:
-        hooks = {"logger": _ClientLog(), "error_cb": self._note_error}
+        hooks = {"logger": self._log, "error_cb": self._note_error}
         try:
             return kind({**_DEFAULTS, **defaults, **self._properties, **fixed, **hooks})
         except KafkaException as error:
@@ -107,10 +114,18 @@ class Clients:
 
 
 class _ClientLog:
+    """Shared by all clients, since each of them has the same to say of a broker that is down."""
+
+    def __init__(self) -> None:
+        self._quiet_until: dict[str, float] = {}
+
     def log(self, level: int, _template: str, facility: str, _client: str, message: str) -> None:
         # One map of properties serves consumers and producers, so each is handed some that it ignores.
-        if facility != "CONFWARN":
-            say = log.warning if level >= logging.WARNING else log.info
-            # An exception that escapes a callback makes the client skip records.
-            with suppress(OSError):
-                say("Kafka client", facility=facility, message=message.partition("]: ")[2] or message)
+        if facility == "CONFWARN" or time.monotonic() < self._quiet_until.get(facility, 0):
+            return
+        if level >= logging.WARNING:
+            self._quiet_until[facility] = time.monotonic() + _QUIET_SECONDS
+        say = log.warning if level >= logging.WARNING else log.info
+        # An exception that escapes a callback makes the client skip records.
+        with suppress(OSError):
+            say("Kafka client", facility=facility, message=message.partition("]: ")[2] or message)

@@ -1,8 +1,9 @@
 """Questions to the cluster, and changes to its topics."""
 
 import asyncio
+import threading
 from collections.abc import Collection, Iterable, Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import (
@@ -123,21 +124,37 @@ class Cluster:
         self, doing: str, futures: Mapping[Key, Future[Any]], harmless: int | None = None
     ) -> dict[Key, Any]:
         """Waits for one request's futures. A key that failed with the `harmless` code is left out."""
-        waiting = asyncio.ensure_future(asyncio.to_thread(wait, futures.values()))
-        while not (await asyncio.wait([waiting], timeout=0.1))[0]:
+        admin, results = self._admin, {}
+        for key, future in futures.items():
+            if not future.done():
+                await self._wait_for(future)
+            try:
+                results[key] = future.result()
+            except KafkaException as exception:
+                code = exception.args[0].code()
+                if code == KafkaError._TIMED_OUT and admin is self._admin:
+                    self._replace_client()
+                if code != harmless:
+                    raise self._error(doing.format(key), exception.args[0]) from None
+        self._clients.last_error = None
+        return results
+
+    async def _wait_for(self, future: Future[Any]) -> None:
+        waiting = [asyncio.wrap_future(future)]
+        waiting[0].add_done_callback(asyncio.Future.exception)  # the caller reads it from `future`
+        while not (await asyncio.wait(waiting, timeout=0.1))[0]:
             self.serve()
             # A refused login looks like a cluster that does not answer, until the request times out.
             if self._login_refused():
                 raise self._error("log in", KafkaError(KafkaError._TIMED_OUT))
-        results = {}
-        for key, future in futures.items():
-            try:
-                results[key] = future.result()
-            except KafkaException as exception:
-                if exception.args[0].code() != harmless:
-                    raise self._error(doing.format(key), exception.args[0]) from None
-        self._clients.last_error = None
-        return results
+
+    def _replace_client(self) -> None:
+        """After a broker's restart, the client waits for ever on a group's coordinator that it remembers."""
+        retired, self._admin = [self._admin], self._clients.admin()
+        # Destroying it blocks, and must wait for the requests that it still has.
+        timer = threading.Timer(_CREATE_TIMEOUT + 1, retired.clear)
+        timer.daemon = True
+        timer.start()
 
     def _login_refused(self) -> bool:
         error = self._clients.last_error

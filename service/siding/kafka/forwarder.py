@@ -45,7 +45,10 @@ class Forwarder:
         link, record = self._link, move.record
         partition = move.origin_partition % link.cluster.known[move.topic].partitions
         report = partial(self._reported, move, alone)
-        writer = link.lone_writer if alone else link.writer
+        if alone:
+            writer = link.lone_writer
+        else:
+            writer = link.writer if move.topic == self._names.due else link.thrifty_writer
         writer.write(move.topic, partition, record.key, record.value, move.headers, report)
 
     def _reported(self, move: Move, alone: bool, error: KafkaError | None, _: object) -> None:

@@ -21,10 +21,8 @@ _headers_of = methodcaller("headers")
 
 def pull(consumer: Consumer, most: int, timeout: float) -> list[Message]:
     """What is ready, as soon as anything is. `consume` alone would wait for `most` messages."""
-    messages = consumer.consume(most, 0)
-    if not messages and (first := consumer.poll(timeout)) is not None:
-        return [first, *consumer.consume(most, 0)]
-    return messages
+    first = consumer.poll(timeout)
+    return [] if first is None else [first, *consumer.consume(most, 0)]
 
 
 def runs(messages: list[Message]) -> Iterator[tuple[Place, list[Message], list[Message]]]:

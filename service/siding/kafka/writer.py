@@ -9,13 +9,13 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from siding.core.errors import SidingError
 from siding.core.headers import Headers
-from siding.kafka.clients import Clients
+from siding.kafka.clients import Clients, Manner
 from siding.kafka.errors import translate
 
 # Called on the event loop with None once the broker has confirmed the record, otherwise with the error.
 Report = Callable[[KafkaError | None, Any], None]
 
-_REPORT_INTERVAL = 0.01
+_REPORT_INTERVAL = 0.02
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 
@@ -24,10 +24,10 @@ def too_large(error: KafkaError) -> bool:
 
 
 class Writer:
-    def __init__(self, clients: Clients, alone: bool = False) -> None:
-        """With `alone`, each record is compressed and sent by itself."""
-        self._make = partial(clients.producer, alone)
-        self._producer: Producer | None = None if alone else self._make()
+    def __init__(self, clients: Clients, manner: Manner) -> None:
+        self._make = partial(clients.producer, manner)
+        # A new producer takes half a second to get its id, for which a due record should not wait.
+        self._producer: Producer | None = None if manner == "alone" else self._make()
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
 

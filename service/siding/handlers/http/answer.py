@@ -11,7 +11,7 @@ _MAX_WORDS_BYTES = 1024
 
 
 class Answer:
-    def __init__(self, received: bytes) -> None:
+    def __init__(self, received: bytes | bytearray) -> None:
         """Reads as much as there is. `status` stays 0 without a whole, final head."""
         self.status = 0
         self.headers: dict[str, str] = {}

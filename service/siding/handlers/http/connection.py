@@ -1,7 +1,11 @@
 """One HTTP/1.1 connection, which carries one call at a time."""
 
 import asyncio
+import socket
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from ipaddress import ip_address
 from typing import Protocol, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
@@ -47,26 +51,30 @@ class Connection(asyncio.Protocol):
         self._plainly_done = form.plainly_done
         self._max_answer_bytes = form.max_answer_bytes
         self._parser = HttpResponseParser(self)
-        self._received = bytearray()
+        self._earlier, self._latest = bytearray(), b""  # the answer so far; most come in one piece
         self._reused = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self.write = self._transport.write
         self._pool.open.add(self)
+        _spare_loopback(transport)
 
     def data_received(self, data: bytes) -> None:
         if self.call is None:
             self.close()
             return
-        self._received += data
+        self._latest = data
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade):
             self.close(_NOT_HTTP)
-        if len(self._received) > self._max_answer_bytes:
-            answer = Answer(bytes(self._received))
-            self.close(answer if answer.status else _NOT_HTTP)
+        self._latest = b""
+        if self.call is not None:
+            self._earlier += data
+            if len(self._earlier) > self._max_answer_bytes:
+                answer = Answer(self._earlier)
+                self.close(answer if answer.status else _NOT_HTTP)
 
     def on_message_complete(self) -> None:
         parser, call = self._parser, self.call
@@ -77,9 +85,10 @@ class Connection(asyncio.Protocol):
             if status in self._plainly_done:
                 self._answers.done(call)
             else:
-                self._report(call, Answer(bytes(self._received)))
+                self._report(call, Answer(self._earlier + self._latest))
             self.call = None
-            self._received.clear()
+            if self._earlier:
+                self._earlier.clear()
             if parser.should_keep_alive():
                 self._reused = True
                 self._pool.idle.append(self)
@@ -87,7 +96,7 @@ class Connection(asyncio.Protocol):
                 self.close()
 
     def eof_received(self) -> None:
-        answer = Answer(bytes(self._received))
+        answer = Answer(self._earlier)
         self.close(answer if answer.ends_with_connection else self._dropped())
 
     def connection_lost(self, _: Exception | None) -> None:
@@ -96,7 +105,7 @@ class Connection(asyncio.Protocol):
     def close(self, outcome: Answer | Setback = Silence.ABORTED) -> None:
         """If the connection carries a call, that ends with the outcome."""
         call, self.call = self.call, None
-        self._received.clear()
+        self._earlier.clear()
         if call is not None:
             self._report(call, outcome)
         elif self in self._pool.idle:
@@ -114,3 +123,11 @@ class Connection(asyncio.Protocol):
             self._answers.done(call)
         else:
             self._answers.setback(call, setback)
+
+
+def _spare_loopback(transport: asyncio.BaseTransport) -> None:
+    """Loopback has no congestion to control, and where BBR is the default it costs a fifth of each call."""
+    peer = transport.get_extra_info("peername")
+    if sys.platform == "linux" and peer and ip_address(peer[0]).is_loopback:
+        with suppress(OSError):
+            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")

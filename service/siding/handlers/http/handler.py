@@ -25,7 +25,7 @@ class HttpHandler:
         parts = urlsplit(url)
         self._host, self._port = address(url)
         self._tls = ssl.create_default_context() if parts.scheme == "https" else None
-        fields = {"Host": parts.netloc.rpartition("@")[2], "User-Agent": "siding", **credentials(url)}
+        fields = {"Host": parts.netloc.rpartition("@")[2], **credentials(url)}
         lines = {name.lower(): f"{name}: {value}\r\n" for name, value in (fields | config.headers).items()}
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         self._head = f"POST {target} HTTP/1.1\r\n{''.join(lines.values())}".encode()

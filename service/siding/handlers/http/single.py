@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from urllib.parse import quote_from_bytes
+
+from msgspec import json
 
 from siding.core import headers
 from siding.core.outcomes import Setback
@@ -13,10 +16,8 @@ from siding.handlers.http.answer import Answer
 _UNRESERVED = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~"
 _PASSED_ON = frozenset({"content-type", "traceparent", "tracestate"})
 _LEGAL_VALUE = re.compile(rb"[!-~]+(?:[ \t]+[!-~]+)*")
-_REQUEST = (
-    b"%bSiding-Topic: %b\r\nSiding-Partition: %d\r\nSiding-Offset: %d\r\nSiding-Timestamp: %d\r\n"
-    b"Siding-Attempt: %d\r\nContent-Length: %d\r\n%b%b\r\n%b"
-)
+# A number as JSON is its digits, and this is twice as fast as `%d`.
+_digits = json.Encoder().encode
 
 
 class SingleForm:
@@ -33,17 +34,25 @@ class SingleForm:
     def request(self, head: bytes, call: Call) -> bytes:
         record = call[0]
         key, value, history = record.key, record.value, record.history
-        key_line = b"" if key is None else b"Siding-Key: %b\r\n" % _quoted(key)
         lines = self._header_lines(record.headers) if record.headers else self._without_headers
         if value is None:
             value, lines = b"", lines + b"Siding-Tombstone: true\r\n"
         if history is None:
-            place = record.partition
-            origin = (place.topic.encode(), place.number, record.offset, record.timestamp, 1)
+            partition, offset, timestamp = record.partition, record.offset, record.timestamp
+            origin = _origin_lines(partition.topic, partition.number, 1)
         else:
-            topic = _quoted(history.topic.encode())
-            origin = (topic, history.partition, history.offset, history.timestamp, history.attempts + 1)
-        return _REQUEST % (head, *origin, len(value), key_line, lines, value)
+            offset, timestamp = history.offset, history.timestamp
+            origin = _origin_lines(history.topic, history.partition, history.attempts + 1)
+        # fmt: off
+        return b"".join((
+            head, lines, origin,
+            b"Siding-Offset: ", _digits(offset),
+            b"\r\nSiding-Timestamp: ", _digits(timestamp),
+            b"" if key is None else b"\r\nSiding-Key: " + _quoted(key),
+            b"\r\nContent-Length: ", _digits(len(value)),
+            b"\r\n\r\n", value,
+        ))
+        # fmt: on
 
     def judge(self, call: Call, answer: Answer) -> Setback | None:
         if answer.status in self._statuses.done:
@@ -63,6 +72,12 @@ class SingleForm:
         if pairs:
             fields["Siding-Headers"] = b"&".join(pairs)
         return _lines(fields)
+
+
+@lru_cache(maxsize=4096)
+def _origin_lines(topic: str, partition: int, attempt: int) -> bytes:
+    lines = b"Siding-Topic: %b\r\nSiding-Partition: %d\r\nSiding-Attempt: %d\r\n"
+    return lines % (_quoted(topic.encode()), partition, attempt)
 
 
 def _quoted(raw: bytes) -> bytes:
