@@ -4,10 +4,11 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import structlog
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from siding.core.errors import SetupError
@@ -84,7 +85,9 @@ class Clients:
 
     def reader(self, group: str, defaults: Mapping[str, int] | None = None) -> Consumer:
         """A consumer that never joins or commits to its group."""
-        return self._make(Consumer, {**_READER_DEFAULTS, **(defaults or {})}, _CONSUMER | {"group.id": group})
+        return self._make(
+            _PromptConsumer, {**_READER_DEFAULTS, **(defaults or {})}, _CONSUMER | {"group.id": group}
+        )
 
     def member(self, group: str, topic: str, drain_timeout: float) -> Consumer:
         # The member does not poll while it waits for calls in flight.
@@ -113,6 +116,26 @@ class Clients:
             self.last_error = error
 
 
+class _PromptConsumer(Consumer):
+    """Looks a topic up before it is first assigned. The client would leave that to a timer of one second."""
+
+    _looked_up: frozenset[str] = frozenset()
+
+    def assign(self, partitions: list[TopicPartition]) -> None:
+        self._look_up(partitions)
+        super().assign(partitions)
+
+    def incremental_assign(self, partitions: list[TopicPartition]) -> None:
+        self._look_up(partitions)
+        super().incremental_assign(partitions)
+
+    def _look_up(self, partitions: list[TopicPartition]) -> None:
+        for topic in {partition.topic for partition in partitions} - self._looked_up:
+            self._looked_up |= {topic}
+            with suppress(KafkaException):
+                self.list_topics(topic, 1.0)
+
+
 class _ClientLog:
     """Shared by all clients, since each of them has the same to say of a broker that is down."""
 
@@ -125,7 +148,7 @@ class _ClientLog:
             return
         if level >= logging.WARNING:
             self._quiet_until[facility] = time.monotonic() + _QUIET_SECONDS
-        say = log.warning if level >= logging.WARNING else log.info
+        say = log.warning if level >= logging.WARNING else partial(log.info, debug=True)
         # An exception that escapes a callback makes the client skip records.
         with suppress(OSError):
             say("Kafka client", facility=facility, message=message.partition("]: ")[2] or message)

@@ -28,6 +28,8 @@ class FloodGuard:
         self._allowances: dict[tuple[object, ...], _Allowance] = {}
 
     def __call__(self, _: WrappedLogger, __: str, event: EventDict) -> EventDict:
+        if event.get("debug"):  # the client's `debug` property asked for every line
+            return event
         now = time.monotonic()
         key = (event["event"], event.get("topic"), event.get("group"))
         allowance = self._allowances.get(key) or self._allowances.setdefault(key, _Allowance(_BURST, now))
