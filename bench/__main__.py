@@ -90,8 +90,7 @@ def measure(plan, kafka, scale, results):
     # 1,024 connections do not fit under the usual limit of open files.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
-    with broker(kafka) as bootstrap:
-        topics = Topics(bootstrap)
+    with broker(kafka) as bootstrap, (topics := Topics(bootstrap)).admin:
         topics.wake_coordinator()
         for turn, row, system in plan:
             figures = run(row, system, topics, scale)
