@@ -48,7 +48,7 @@ def names_option(flag, known):
 def main(rows, systems, wide, rounds, scale, json_file, kafka):
     """Run Siding and its peers in turn, on one broker and one application.
 
-    A run takes a backlog for 4 s (20 s on a JVM, at least 11 s where records fail), and its later half is
+    A run takes a backlog for 4 s (20 s on a JVM, 11 s or more for retries or latency), and its later half is
     measured. It then goes on, unmeasured, until every record up to the furthest one delivered in each
     partition has been handled; if one never is, the benchmark fails.
 

@@ -27,8 +27,8 @@ class Sample(NamedTuple):
 def duration(row, system, scale):
     """Seconds from the first delivery to the end. On two cores a JVM compiles for 10 s."""
     seconds = scale * (20 if system in JVM_PEERS else 4)
-    # Retries must be coming back throughout the later half.
-    return max(seconds, 2 * RETRY_DELAY + 1) if row.failing else seconds
+    # The later half must have retries coming back throughout, and nothing that piled up during start-up.
+    return max(seconds, 2 * RETRY_DELAY + 1) if row.failing or row.pace else seconds
 
 
 def run(row, system, topics, scale):
