@@ -51,7 +51,8 @@ def take_own(record: Record) -> dict[str, bytes | None]:
     headers = unpack(record.headers)
     if headers:
         users = [header for header in headers if header[0] not in OWN]
-        record.headers = pack(users) if users else b""
+        before, record.headers = record.headers, pack(users) if users else b""
+        record.partition.resize(record, record.size - len(before) + len(record.headers))
     return dict(headers)
 
 
