@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 ROLES = ("router", "scheduler")
 _STATE_INTERVAL = 0.5
-_TOPICS_INTERVAL = 10.0
+_IDLE_WAITS_BETWEEN_DESCRIBES = 100
 # The read-ahead holds many small objects and makes few cycles, so collecting often only costs time.
 _GC_THRESHOLD = 100_000
 
@@ -106,7 +106,7 @@ class Service:
 
     async def _follow_state(self) -> None:
         while True:
-            await asyncio.sleep(_STATE_INTERVAL)
+            await asyncio.sleep(max(_STATE_INTERVAL, self._link.idle_wait))
             with suppress(KafkaTrouble, Denied):  # the clients log what is wrong
                 await state_log.catch_up(self._link, self._state_logs)
 
@@ -115,7 +115,7 @@ class Service:
         cluster = self._link.cluster
         ids = {name: topic.id for name, topic in cluster.known.items()}
         while True:
-            await asyncio.sleep(_TOPICS_INTERVAL)
+            await asyncio.sleep(self._link.idle_wait * _IDLE_WAITS_BETWEEN_DESCRIBES)
             with suppress(KafkaTrouble, Denied):
                 for name, topic in (await cluster.describe(ids)).items():
                     if topic.id != ids[name]:

@@ -40,7 +40,7 @@ async def _serve(settings: Settings, routes: list[Route], roles: Collection[str]
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     clients = Clients(settings.kafka)
-    link = Link(clients, Cluster(clients), routes[0].names.own_group("read"))
+    link = Link(clients, Cluster(clients), routes[0].names.own_group("read"), len(routes))
     endpoints = Endpoints(*settings.metrics.listen)
     service = Service(link, settings, routes, roles)
     endpoints.views = service.views

@@ -58,8 +58,9 @@ class Feed:
         self.in_group = False
         self.partitions: dict[Place, Partition] = {}
         self.first_offsets: Mapping[Place, int] = {}  # for partitions without a commit; else the earliest
-        reader = link.clients.reader(names.own_group("read"))
-        self.inflow = Inflow(reader, listener, names.source in topics, self.commit_soon)
+        wait = {"fetch.wait.max.ms": round(link.idle_wait * 1000)}
+        reader = link.clients.reader(names.own_group("read"), wait)
+        self.inflow = Inflow(reader, link.idle_wait, listener, names.source in topics, self.commit_soon)
         self._link = link
         self._topics = topics
         self._listener = listener
@@ -72,7 +73,9 @@ class Feed:
         self._commit_lock = asyncio.Lock()
         self._commit_wanted = asyncio.Event()
         member = link.clients.member(group, topics[0], drain_timeout)
-        self._membership = Membership(member, group, link.clients.cooperative, self._assigned, self._release)
+        self._membership = Membership(
+            member, group, link.clients.cooperative, link.idle_wait, self._assigned, self._release
+        )
         self._committer = tasks.spawn(self._keep_committing())
 
     def join(self) -> None:
@@ -99,7 +102,7 @@ class Feed:
     def _assigned(self, places: list[Place]) -> None:
         if self._subscribed:
             self.in_group = True
-            self._unopened.update(places)
+            self._unopened.update(place for place in places if place not in self.partitions)
             self.commit_soon()
             if places:
                 self._log.info("partitions assigned", partitions=_listed(places))

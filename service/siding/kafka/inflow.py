@@ -25,7 +25,12 @@ class Recipient(ABC):
 
 class Inflow:
     def __init__(
-        self, consumer: Consumer, recipient: Recipient, paced: bool, on_out_of_range: Callable[[], None]
+        self,
+        consumer: Consumer,
+        idle_wait: float,
+        recipient: Recipient,
+        paced: bool,
+        on_out_of_range: Callable[[], None],
     ) -> None:
         """With `paced`, the recipient calls `want_more` once it has worked through what it got."""
         self.out_of_range: set[Partition] = set()  # until they are added again
@@ -35,7 +40,7 @@ class Inflow:
         self._stopped: set[Partition] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._paced = paced
-        self._reader = Reader(consumer, self._take)
+        self._reader = Reader(consumer, idle_wait, self._take)
         self.want_more = self._reader.want_more
         self.close = self._reader.close
 

@@ -18,7 +18,9 @@ Result = TypeVar("Result")
 
 
 class Link:
-    def __init__(self, clients: Clients, cluster: Cluster, scanner_group: str) -> None:
+    def __init__(self, clients: Clients, cluster: Cluster, scanner_group: str, routes: int = 1) -> None:
+        # How long an idle client waits, and so how soon it heeds a change. Each route has several clients.
+        self.idle_wait = min(max(routes / 20, 0.1), 1.0)
         self.clients = clients
         self.cluster = cluster
         self.scanner = Scanner(clients, scanner_group)

@@ -40,7 +40,7 @@ _FIXES = {
     "_UNSUPPORTED_FEATURE": _OLD_BROKER,
 }
 # The client has no way to wake a thread, so it is polled: often while the group is changing.
-_BUSY_POLL, _IDLE_POLL, _BUSY_SECONDS = 0.005, 0.25, 3.0
+_BUSY_POLL, _BUSY_SECONDS = 0.005, 3.0
 
 
 class Membership:
@@ -49,6 +49,7 @@ class Membership:
         consumer: Consumer,
         group: str,
         cooperative: bool,
+        idle_wait: float,
         assigned: Callable[[list[Place]], None],
         release: Callable[[list[Place], bool], Coroutine[Any, Any, None]],
     ) -> None:
@@ -56,6 +57,7 @@ class Membership:
         self._consumer = consumer
         self._group = group
         self._cooperative = cooperative
+        self._idle_wait = idle_wait
         self._assigned = assigned
         self._release = release
         self._loop = asyncio.get_running_loop()
@@ -87,7 +89,9 @@ class Membership:
 
     def _run(self) -> None:
         while not self._closing:
-            self._serve(_BUSY_POLL if time.monotonic() < self._changed_at + _BUSY_SECONDS else _IDLE_POLL)
+            self._serve(
+                _BUSY_POLL if time.monotonic() < self._changed_at + _BUSY_SECONDS else self._idle_wait
+            )
             try:
                 for item in self._consumer.consume(100, 0):
                     if error := item.error():
@@ -108,6 +112,9 @@ class Membership:
 
     def _subscribe(self, topics: list[str]) -> None:
         self._changed_at = time.monotonic()
+        if self._owned:
+            # The client puts off leaving during a rebalance, and a subscription then cancels it.
+            self._loop.call_soon_threadsafe(self._assigned, list(self._owned))
         self._consumer.subscribe(
             topics,
             on_assign=partial(self._guarded, self._on_assign),

@@ -20,7 +20,7 @@ from siding.kafka.errors import translate
 log = structlog.get_logger()
 
 _LIST_LENGTH = 1000
-_POLL_SECONDS = 0.1
+_UNASKED_INTERVAL = 0.1
 
 
 @dataclass(eq=False)
@@ -45,8 +45,9 @@ class Reader:
     by one, so that a long backlog in one does not keep the others waiting in the client's shared queue.
     """
 
-    def __init__(self, consumer: Consumer, deliver: Callable[[list[Chunk]], None]) -> None:
+    def __init__(self, consumer: Consumer, idle_wait: float, deliver: Callable[[list[Chunk]], None]) -> None:
         self._consumer = consumer
+        self._idle_wait = idle_wait
         self._deliver = deliver
         self._loop = asyncio.get_running_loop()
         self._changes: SimpleQueue[tuple[Place, Tap | None] | None] = SimpleQueue()
@@ -72,11 +73,11 @@ class Reader:
 
     def _run(self) -> None:
         while True:
-            self._wanted.wait(_POLL_SECONDS)
+            self._wanted.wait(_UNASKED_INTERVAL)
             if not self._apply_changes():
                 self._consumer.close()
                 return
-            pulled = messages.pull(self._consumer, _LIST_LENGTH, _POLL_SECONDS if self._taps else 0)
+            pulled = messages.pull(self._consumer, _LIST_LENGTH, self._idle_wait if self._taps else 0)
             if chunks := self._chunks(pulled):
                 self._wanted.clear()
                 self._loop.call_soon_threadsafe(self._deliver, chunks)

@@ -75,9 +75,9 @@ class HttpHandler:
             self._timer = self._loop.call_later(self._timeout, self._expire)
 
     async def _send_on_new_connection(self, call: Call) -> None:
+        if call[0].needs_new_connection and self._pool.idle:
+            self._pool.idle[0].close()  # keeps the pool from growing
         call[0].needs_new_connection = False
-        if self._pool.idle:
-            self._pool.idle[0].close()
         try:
             connection = await self._connect()
         except OSError:
