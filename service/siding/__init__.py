@@ -1,1 +1,5 @@
 """A Kafka retry-topic sidecar."""
+
+from siding.api import Record, Reject, Retry
+
+__all__ = ["Record", "Reject", "Retry"]

@@ -1,14 +1,18 @@
-"""Picks the handler that a route's settings ask for."""
+"""Picks the handler that a route's settings ask for, and imports only that one."""
 
 from siding.config import models
-from siding.handlers.http.handler import HttpHandler
 from siding.handlers.http.urls import address
 from siding.handlers.interface import Answers, Handler
 
 
 def make_handler(config: models.Handler, answers: Answers) -> Handler:
-    assert config.url
-    return HttpHandler(config.url, config, answers)
+    if config.url:
+        from siding.handlers.http.handler import HttpHandler
+
+        return HttpHandler(config.url, config, answers)
+    from siding.handlers.python.handler import PythonHandler
+
+    return PythonHandler(config, answers)
 
 
 def process_of(route: models.Route) -> object:

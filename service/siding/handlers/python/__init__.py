@@ -1,0 +1,1 @@
+"""Calls a Python function in worker processes."""

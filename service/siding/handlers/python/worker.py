@@ -1,0 +1,196 @@
+"""The calls that one worker has, and how each of them ends.
+
+A call past its timeout is cancelled. If that does not stop it, the worker is retired: it takes no more
+calls, its other calls get a moment to finish, and it is killed. A worker that does not even answer the
+cancellation is blocked, and is killed at once. A call ends only when it no longer runs, so that its retry
+never overlaps it.
+"""
+
+import asyncio
+from collections.abc import Callable
+from itertools import count, takewhile
+
+import structlog
+
+from siding import clock, tasks
+from siding.config import models
+from siding.core.errors import SetupError
+from siding.core.outcomes import Cause, Failure, Setback, Silence
+from siding.core.record import Call, Record
+from siding.core.units import format_duration
+from siding.handlers.interface import Answers
+from siding.handlers.python.channel import Cancel, Done, Failed, Heard, Loaded, Report
+from siding.handlers.python.delivery import delivery
+from siding.handlers.python.process import Process
+
+log = structlog.get_logger()
+
+# For a cancelled call to end, for a retired worker's other calls to finish, and for exit hooks to run.
+_GRACE = 1.0
+_TIMEOUT_TICK = 0.05
+
+
+class Worker:
+    def __init__(self, config: models.Handler, answers: Answers, on_exit: Callable[["Worker"], None]) -> None:
+        assert config.python
+        self.taking = False
+        self.retired = asyncio.Event()
+        self._function = config.python
+        self._timeout = config.timeout
+        self._timed_out = Failure(Cause.TIMEOUT, f"did not return within {format_duration(config.timeout)}")
+        self._answers = answers
+        self._process = Process(config.python, config.concurrency, self._take)
+        self._log = log.bind(handler=config.python, worker=self._process.pid)
+        self._loop = asyncio.get_running_loop()
+        self._loaded: asyncio.Future[str | None] = self._loop.create_future()  # why it cannot work
+        self._calls: dict[int, Call] = {}  # by number, oldest first
+        self._next_number = 1
+        self._schemas: dict[str, int] = {}
+        self._unheard: list[list[int]] = []  # the cancellations that the worker has yet to answer
+        self._verdicts: dict[int, Setback] = {}  # how cancelled calls end, whatever they go on to do
+        self._loss: Setback = Silence.DIED  # how the other calls end if the process does
+        self._exit_expected = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._life = tasks.spawn(self._live(on_exit))
+
+    @property
+    def load(self) -> int:
+        return len(self._calls)
+
+    @property
+    def was_called(self) -> bool:
+        return self._next_number > 1
+
+    async def start(self) -> None:
+        if error := await self._loaded:
+            raise SetupError(f"cannot use the handler {self._function}: {error}")
+
+    def send(self, calls: list[Call]) -> None:
+        first = self._next_number
+        self._next_number += len(calls)
+        self._process.send(delivery(first, calls, self._schemas))
+        self._calls.update(zip(count(first), calls))
+        if self._timer is None:
+            self._timer = self._loop.call_later(self._timeout, self._expire)
+
+    def abort(self, unwanted: Callable[[Record], bool]) -> None:
+        numbers = [n for n, call in self._calls.items() if n not in self._verdicts and unwanted(call[0])]
+        self._cancel(numbers, Silence.ABORTED)
+
+    async def close(self) -> None:
+        self.taking, self._exit_expected, self._loss = False, True, Silence.ABORTED
+        self._process.hang_up()
+        await asyncio.wait([self._life], timeout=_GRACE)
+        self._kill(Silence.ABORTED)
+        await self._life
+
+    def _take(self, report: Report) -> None:
+        match report:
+            case Done(numbers) if not self._verdicts:
+                done, pop = self._answers.done, self._calls.pop
+                for number in numbers:
+                    done(pop(number))
+            case Done(numbers):
+                for number in numbers:
+                    self._end(number, None)
+            case Failed(number, failure, traceback):
+                if traceback and number not in self._verdicts:
+                    self._log_traceback(self._calls[number][0], traceback)
+                self._end(number, failure)
+            case Heard(unstoppable):
+                self._unheard.pop(0)
+                self._retire_if_running(unstoppable)
+            case Loaded(error) if not self._loaded.done():
+                self.taking = error is None and not self._exit_expected
+                self._exit_expected = not self.taking
+                self._loaded.set_result(error)
+        if self.retired.is_set() and not self._exit_expected and len(self._calls) == len(self._verdicts):
+            self._kill(Silence.ABORTED)
+
+    def _end(self, number: int, setback: Setback | None) -> None:
+        call, setback = self._calls.pop(number), self._verdicts.pop(number, setback)
+        if setback is None:
+            self._answers.done(call)
+        else:
+            self._answers.setback(call, setback)
+
+    def _log_traceback(self, record: Record, traceback: str) -> None:
+        origin = record.origin()
+        self._log.warning(
+            "the handler raised an exception",
+            topic=origin.topic,
+            partition=origin.partition,
+            offset=origin.offset,
+            attempt=origin.attempts + 1,
+            exception=traceback,
+        )
+
+    def _expire(self) -> None:
+        """One timer serves all calls: it is set for the earliest deadline."""
+        self._process.read()
+        sent_before = clock.now().steady - self._timeout
+        sent = [(call[0].sent_at, n) for n, call in self._calls.items() if n not in self._verdicts]
+        late = [number for _, number in takewhile(lambda entry: entry[0] <= sent_before, sent)]
+        self._cancel(late, self._timed_out)
+        self._timer = None
+        if len(late) < len(sent):
+            wait = sent[len(late)][0] - sent_before
+            self._timer = self._loop.call_later(max(wait, _TIMEOUT_TICK), self._expire)
+
+    def _cancel(self, numbers: list[int], verdict: Setback) -> None:
+        if numbers:
+            self._verdicts.update(dict.fromkeys(numbers, verdict))
+            self._unheard.append(numbers)
+            self._process.send(Cancel(numbers))
+            self._loop.call_later(_GRACE, self._follow_up, numbers)
+
+    def _follow_up(self, cancelled: list[int]) -> None:
+        self._process.read()
+        if cancelled in self._unheard:
+            self._kill_as_blocked()
+        else:
+            self._retire_if_running(cancelled)
+
+    def _retire_if_running(self, cancelled: list[int]) -> None:
+        if self.taking and any(number in self._calls for number in cancelled):
+            self._log.warning("a call cannot be stopped, so its worker is replaced")
+            self._retire()
+            self._loop.call_later(_GRACE, self._kill, Silence.ABORTED)
+
+    def _kill_as_blocked(self) -> None:
+        if self._exit_expected:
+            return
+        self._log.warning("a worker does not respond, so it is replaced")
+        # Any of its calls may be the one that blocks the others, so being late proves nothing.
+        for numbers in self._unheard:
+            for number in numbers:
+                if self._verdicts.get(number) is self._timed_out:
+                    del self._verdicts[number]
+        running = [number for number in self._calls if not self._process.succeeded(number)]
+        alone = len(running) == 1 and any(running[0] in numbers for numbers in self._unheard)
+        self._kill(self._timed_out if alone else Silence.DIED)
+
+    def _retire(self) -> None:
+        self.taking = False
+        self.retired.set()
+
+    def _kill(self, loss: Setback) -> None:
+        if not self._life.done():
+            if not self._exit_expected:
+                self._exit_expected, self._loss = True, loss
+            self._retire()
+            self._process.kill()
+
+    async def _live(self, on_exit: Callable[["Worker"], None]) -> None:
+        ending = await self._process.run()
+        if not self._loaded.done():
+            self._loaded.set_result(f"its worker ended with {ending} while importing it")
+        elif not self._exit_expected:
+            self._log.error("a worker died", ending=ending, calls=len(self._calls))
+        self._exit_expected = True
+        self._retire()
+        if self._timer:
+            self._timer.cancel()
+        for number in list(self._calls):
+            self._end(number, None if self._process.succeeded(number) else self._loss)
+        on_exit(self)

@@ -1,0 +1,304 @@
+"""Python handlers: what their workers survive, and what the function sees."""
+
+import os
+import signal
+import subprocess
+import sys
+from textwrap import dedent
+
+import psutil
+import pytest
+
+from tests.support.fates import fate
+from tests.support.waiting import wait_until
+
+both_kinds = pytest.mark.parametrize("kind", ["python", "python-async"])
+
+# Runs the value of a record that starts with "!" as Python, and treats the others as scripted.
+MISBEHAVING = """
+import asyncio, ctypes, os, signal, sys, siding
+
+def plain(record):
+    if record.value.startswith(b"!"):
+        exec(record.value[1:])
+    functions.plain(record)
+
+async def coroutine(record):
+    if record.value.startswith(b"!"):
+        exec(record.value[1:])
+    await functions.coroutine(record)
+"""
+ENDLESS = b"!while True: pass"
+HOLDS_THE_GIL = b"!ctypes.PyDLL(None).sleep(600)"
+
+
+@pytest.fixture
+def kind():
+    return "python"
+
+
+@pytest.fixture
+def route_with(new_route):
+    """Makes a route, and adds code to its handler's module."""
+
+    def route_with(code=MISBEHAVING, **settings):
+        route = new_route(**{"tiers": ["15m"], "outage": False} | settings)
+        with module_of(route).open("a") as module:
+            module.write(dedent(code))
+        return route
+
+    return route_with
+
+
+def module_of(route):
+    return route.app.directory.with_name(route.app.handler["python"].partition(":")[0] + ".py")
+
+
+def stepped_aside(route, header="cause"):
+    return {copy.origin: copy.siding.get(header) for copy in route.tier("15m").read()}
+
+
+def workers(instance):
+    return [p for p in psutil.Process(instance.process.pid).children() if "-P" in p.cmdline()]
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def among_neighbours(route, values):
+    """Produces each value between healthy records. Returns the origins of both."""
+    bad, healthy = [], []
+    for value in values:
+        healthy += route.source.produce_many([b"ok", fate("sleep=0.1")] * 2)
+        bad.append(route.source.produce(value))
+    return bad, healthy + route.source.produce_many([b"ok"] * 3)
+
+
+def assert_spent_no_attempt(route, healthy):
+    assert route.app.done() == set(healthy)
+    assert {call.attempt for call in route.app.calls()} == {1}
+
+
+@both_kinds
+def test_a_record_that_kills_its_worker_costs_only_itself(route_with, siding):
+    route = route_with(tiers=["300ms"])
+    killers = [b"!os._exit(0)", b"!ctypes.string_at(0)", b"!os.kill(os.getpid(), signal.SIGKILL)"]
+    bad, healthy = among_neighbours(route, killers)
+    instance = siding(route)
+    route.wait_until_drained()
+
+    dead = {copy.origin: (copy.siding["cause"], copy.siding["crashes"]) for copy in route.dlq.read()}
+    assert dead == dict.fromkeys(bad, ("crash", "2"))
+    assert {copy.origin for copy in route.tier("300ms").read()} == set(bad)
+    assert_spent_no_attempt(route, healthy)
+    endings = {event["ending"].partition(" (")[0] for event in instance.events(event="a worker died")}
+    assert endings == {"exit code 0", "signal 11", "signal 9"}
+
+
+@pytest.mark.parametrize("kind", ["python-async"])
+def test_calls_that_succeeded_before_a_death_are_not_repeated(route_with, siding):
+    route = route_with()
+    healthy = route.source.produce_many([b"ok"] * 20)
+    route.source.produce(b"!os._exit(1)")
+    siding(route)
+    route.wait_until_committed()
+
+    assert [call.origin for call in route.app.calls()] == healthy
+
+
+@both_kinds
+def test_a_call_that_never_yields_costs_only_itself(route_with, siding):
+    route = route_with(handler={"timeout": "2s"})
+    bad, healthy = among_neighbours(route, [ENDLESS, HOLDS_THE_GIL])
+    instance = siding(route)
+    route.wait_until_committed()
+
+    assert stepped_aside(route) == dict.fromkeys(bad, "timeout")
+    assert_spent_no_attempt(route, healthy)
+    wait_until(lambda: len(workers(instance)) == 1)
+
+
+@both_kinds
+def test_slots_come_back_when_more_records_hang_than_there_are_slots(route_with, siding, kind):
+    route = route_with(handler={"concurrency": 3, "timeout": "1s"})
+    hanging = route.source.produce_many([fate("hang")] * 5)
+    healthy = route.source.produce_many([b"ok"] * 20)
+    siding(route)
+    route.wait_until_committed()
+
+    assert stepped_aside(route) == dict.fromkeys(hanging, "timeout")
+    assert_spent_no_attempt(route, healthy)
+    if kind == "python-async":  # cancelled, with no need for another worker
+        assert len({call.id.partition("-")[0] for call in route.app.calls()}) == 1
+
+
+@pytest.mark.parametrize("kind", ["python-async"])
+def test_a_coroutine_that_swallows_its_cancellation_is_killed(route_with, siding):
+    code = """
+        import asyncio, contextlib
+
+        async def coroutine(record):
+            while record.value == b"stubborn":
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.sleep(600)
+            await functions.coroutine(record)
+    """
+    route = route_with(code, handler={"timeout": "3s"})
+    [worker] = workers(siding(route))
+    stubborn = route.source.produce(b"stubborn")
+    with route.source.traffic([fate("sleep=0.5")]) as healthy:
+        wait_until(lambda: is_gone(worker))
+    route.wait_until_committed()
+
+    assert stepped_aside(route) == {stubborn: "timeout"}
+    assert_spent_no_attempt(route, healthy)
+
+
+def test_calls_that_block_get_the_whole_concurrency_across_workers(route_with, siding):
+    route = route_with(handler={"concurrency": 40, "workers": 2, "timeout": "5m"})
+    origins = route.source.produce_many([fate("hang")] * 100)
+    siding(route)
+    calls = route.app.wait_for_calls(40)
+
+    processes = [call.id.partition("-")[0] for call in calls]
+    assert [processes.count(process) for process in set(processes)] == [20, 20]
+    route.app.release()
+    route.app.wait_until_done(origins)
+
+
+@both_kinds
+def test_each_exception_leads_to_its_cause(route_with, siding):
+    route = route_with(deadline="3h")
+    raised = {
+        b"!print('noise'); {}['price']": ("error", "KeyError: 'price'"),
+        b"!sys.exit(3)": ("error", "SystemExit: 3"),
+        b"!raise asyncio.CancelledError": ("error", "asyncio.exceptions.CancelledError"),
+        rb"!raise ValueError('\udc80')": ("error", r"ValueError: \udc80"),
+        b"!raise siding.Retry('busy: later', after=3600)": ("unavailable", "busy: later"),
+        b"!raise siding.Retry(after=float('nan'))": ("unavailable", None),
+        b"!raise siding.Retry(after=float('inf'))": ("unavailable", None),
+        b"!raise siding.Retry(after='soon')": ("unavailable", None),
+    }
+    expected = {route.source.produce(value): outcome for value, outcome in raised.items()}
+    rejected = route.source.produce(b"!raise siding.Reject('no such customer')")
+    instance = siding(route)
+    instance.expected_tracebacks.append("the handler raised an exception")
+    route.wait_until_committed()
+
+    copies = {copy.origin: copy for copy in route.tier("15m").read()}
+    assert {origin: (c.siding["cause"], c.siding.get("error")) for origin, c in copies.items()} == expected
+    assert copies[0, 4].due_at - copies[0, 4].timestamp / 1000 > 3500
+    [dead] = route.dlq.read()
+    assert dead.origin == rejected
+    assert (dead.siding["cause"], dead.siding["error"]) == ("rejected", "no such customer")
+    [logged] = instance.events(event="the handler raised an exception", offset=0)
+    assert str(module_of(route)) in logged["exception"]
+    assert logged["exception"].endswith("\nKeyError: 'price'")
+    assert "noise" in instance.log
+    assert not instance.events(event="a worker died")
+
+
+def test_what_a_wrapper_returns_is_run_to_its_end(route_with, siding):
+    code = """
+        import asyncio, contextvars, sys
+
+        seen = contextvars.ContextVar("seen", default=None)
+
+        async def leave():
+            sys.exit(1)
+
+        async def inner(record):
+            assert seen.get() == record.offset
+            async with asyncio.timeout(60), asyncio.TaskGroup() as group:
+                group.create_task(leave() if record.value == b"exit" else asyncio.sleep(0))
+            await functions.coroutine(record)
+
+        def plain(record):
+            assert seen.get() is None
+            seen.set(record.offset)
+            return (_ for _ in ()) if record.value == b"generator" else inner(record)
+    """
+    route = route_with(code)
+    bad, healthy = among_neighbours(route, [fate("error"), b"generator", b"exit"])
+    siding(route).expected_tracebacks += ["returned a generator", "SystemExit"]
+    route.wait_until_committed()
+
+    assert stepped_aside(route) == dict.fromkeys(bad, "error")
+    assert_spent_no_attempt(route, healthy)
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("import no_such_library", "No module named 'no_such_library'"),
+        ("del plain", "has no attribute 'plain'"),
+        ("plain = 3", "cannot be called"),
+        ("def plain(record): yield", "generator function"),
+        ("def plain(): pass", "must take one argument"),
+        ("import os; os._exit(7)", "exit code 7"),
+    ],
+)
+def test_a_function_that_cannot_be_used_is_refused(route_with, siding, code, reason):
+    route = route_with(code)
+    said = siding.refusal(route)
+
+    assert route.app.handler["python"] in said
+    assert reason in said
+
+
+def test_records_wait_while_a_replacement_cannot_import(route_with, siding, tmp_path):
+    route = route_with("import os; assert not os.path.exists('broken'), 'half deployed'")
+    instance = siding(route)
+    route.app.wait_until_done([route.source.produce()])
+    (tmp_path / "broken").touch()
+    [worker] = workers(instance)
+    worker.kill()
+    wait_until(lambda: "half deployed" in instance.log)
+    waiting = route.source.produce()
+    wait_until(lambda: instance.metric("siding_route_state", state="unreachable"))
+    (tmp_path / "broken").unlink()
+    route.wait_until_committed()
+
+    assert [(call.attempt, call.outcome) for call in route.app.calls(waiting)] == [(1, "done")]
+
+
+def test_no_worker_outlives_a_killed_siding(route_with, siding, tmp_path):
+    route = route_with(handler={"workers": 2})
+    stuck = HOLDS_THE_GIL if sys.platform == "linux" else ENDLESS
+    route.source.produce(b"!open('stuck', 'w').close()\n" + stuck[1:])
+    instance = siding(route)
+    wait_until((tmp_path / "stuck").exists)
+    first, second = workers(instance)
+    instance.kill()
+
+    wait_until(lambda: is_gone(first) and is_gone(second))
+
+
+@both_kinds
+def test_a_stop_that_signals_every_process_still_drains(route_with, siding, tmp_path):
+    route = route_with("import atexit, os; atexit.register(os.mkdir, 'hook ran')")
+    origin = route.source.produce(fate("hang"))
+    instance = siding(route)
+    route.app.wait_for_calls(1)
+    [worker] = workers(instance)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        os.kill(worker.pid, number)
+    instance.process.signal(signal.SIGTERM)
+    route.app.release()
+
+    assert instance.exit_code() == 0
+    assert [call.outcome for call in route.app.calls(origin)] == ["done"]
+    assert route.committed() == {0: 1}
+    assert (tmp_path / "hook ran").exists()
+
+
+def test_importing_siding_is_light():
+    code = "import sys; from siding import Record, Reject, Retry; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+    assert {name for name in loaded if name.startswith("siding")} == {"siding", "siding.api"}
+    assert not loaded & {"asyncio", "confluent_kafka", "fastavro", "pydantic", "structlog"}
