@@ -43,7 +43,9 @@ def _text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-Properties = dict[str, Annotated[str, PlainValidator(_text)]]
+Properties = dict[
+    str, Annotated[str, PlainValidator(_text, json_schema_input_type=str | float | bool | list[str])]
+]
 
 
 def property_mistakes(properties: Mapping[str, Any]) -> Iterator[Mistake]:
@@ -60,6 +62,8 @@ def _problem(name: str, value: str, new_protocol: bool) -> str | None:
         return "not a property's name; write each property as `name: value`"
     # librdkafka also takes a topic property under this prefix.
     name = name.removeprefix("topic.")
+    if name in ("bootstrap.servers", "metadata.broker.list") and "@" in value:
+        return "takes only HOST:PORT; a user and password go in sasl.username and sasl.password"
     if name in _FIXED and value not in _FIXED[name][0]:
         allowed, reason = _FIXED[name]
         return f"must be {allowed[0]}, because {reason}"

@@ -12,6 +12,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 from confluent_kafka.admin import AdminClient
 
 from siding.core.errors import SetupError
+from siding.kafka import msk, properties
+from siding.kafka.login import is_refusal
+from siding.kafka.redaction import redact, secrets_of
 
 log = structlog.get_logger()
 Client = TypeVar("Client")
@@ -60,10 +63,15 @@ _ALONE = {"batch.num.messages": 1, "compression.type": "zstd", "compression.leve
 
 
 class Clients:
-    def __init__(self, properties: Mapping[str, str]) -> None:
-        self._properties = dict(properties)
+    def __init__(self, given: Mapping[str, str]) -> None:
+        self._tokens = msk.Tokens(given["bootstrap.servers"]) if msk.is_wanted(given) else None
+        self._properties = msk.as_oauth(given) if self._tokens else dict(given)
+        self._secrets = secrets_of(given)
         self.last_error: KafkaError | None = None  # why a connection failed, which a timeout does not say
-        self._log = _ClientLog()
+        self.refusal: str | None = None  # why a login was refused
+        self._hooks: dict[str, object] = {"logger": _ClientLog(self._hear), "error_cb": self._note_error}
+        if self._tokens:
+            self._hooks["oauth_cb"] = self._tokens
         self._classic = self._properties.get("group.protocol", "classic").lower() == "classic"
 
     @property
@@ -102,18 +110,37 @@ class Clients:
             fixed["group.instance.id"] = f"{instance}.{topic}"
         return self._make(Consumer, defaults, fixed)
 
+    def rehearse(self) -> None:
+        """Raises SetupError where a client would not start with these properties. Nothing connects."""
+        if mistakes := list(properties.mistakes(self._properties)):
+            raise SetupError("\n".join(mistakes))
+        stand_in = Clients(properties.disconnected(self._properties))
+        stand_in._hooks = {"log_level": 0, "error_cb": lambda _: None}
+        stand_in.producer("prompt")
+        stand_in.member("rehearsal", "rehearsal", 0).close()
+        stand_in.reader("rehearsal").close()
+
     def _make(
         self, kind: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
     ) -> Client:
-        hooks = {"logger": self._log, "error_cb": self._note_error}
+        if self._tokens:
+            self._tokens.start()
         try:
-            return kind({**_DEFAULTS, **defaults, **self._properties, **fixed, **hooks})
-        except KafkaException as error:
-            raise SetupError(f"kafka: {error.args[0].str()}") from None
+            return kind({**_DEFAULTS, **defaults, **self._properties, **fixed, **self._hooks})
+        except (KafkaException, ValueError) as error:
+            mistakes = "\n".join(properties.mistakes(self._properties))
+            raise SetupError(mistakes or f"kafka: {properties.explain(error, self._properties)}") from None
 
     def _note_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self.last_error = error
+            self.last_error = KafkaError(error.code(), self._hear(error.str())[0])
+
+    def _hear(self, message: str) -> tuple[str, bool]:
+        """The client's message without secrets, and whether it tells of a refused login."""
+        safe, refused = redact(message, self._secrets), is_refusal(message)
+        if refused:
+            self.refusal = safe
+        return safe, refused
 
 
 class _PromptConsumer(Consumer):
@@ -139,10 +166,13 @@ class _PromptConsumer(Consumer):
 class _ClientLog:
     """Shared by all clients, since each of them has the same to say of a broker that is down."""
 
-    def __init__(self) -> None:
+    def __init__(self, hear: Callable[[str], tuple[str, bool]]) -> None:
+        self._hear = hear
         self._quiet_until: dict[str, float] = {}
 
     def log(self, level: int, _template: str, facility: str, _client: str, message: str) -> None:
+        message, refused = self._hear(message.partition("]: ")[2] or message)
+        facility = "LOGIN" if refused else facility
         # One map of properties serves consumers and producers, so each is handed some that it ignores.
         if facility == "CONFWARN" or time.monotonic() < self._quiet_until.get(facility, 0):
             return
@@ -151,4 +181,7 @@ class _ClientLog:
         say = log.warning if level >= logging.WARNING else partial(log.info, debug=True)
         # An exception that escapes a callback makes the client skip records.
         with suppress(OSError):
-            say("Kafka client", facility=facility, message=message.partition("]: ")[2] or message)
+            if refused:
+                log.error("the login to Kafka is refused", error=message)
+            else:
+                say("Kafka client", facility=facility, message=message)

@@ -2,9 +2,10 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import Future
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
@@ -16,15 +17,17 @@ from confluent_kafka import (
 from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from siding.core.errors import SidingError
+from siding.core.errors import SetupError, SidingError
 from siding.core.record import Place
 from siding.kafka.clients import Clients
-from siding.kafka.errors import Denied, translate
+from siding.kafka.errors import Denied, KafkaTrouble, NoPermission, translate
 
 Key = TypeVar("Key")
 
 TIMEOUT = 5.0
 _CREATE_TIMEOUT = 30.0
+# One broker with a bad certificate does not speak for the cluster.
+_OTHER_BROKERS_SECONDS = 2.0
 
 
 class Topic(NamedTuple):
@@ -45,12 +48,13 @@ class NewTopicSpec(NamedTuple):
 
 
 class Cluster:
-    """Each method raises KafkaTrouble for what may pass, and Denied for a login or permission."""
+    """Each method raises KafkaTrouble for what may pass, and Denied for a permission or a first login."""
 
     def __init__(self, clients: Clients) -> None:
         self.known: dict[str, Topic] = {}  # as last described
         self._clients = clients
         self._admin = clients.admin()
+        self._admitted = False
 
     def serve(self) -> None:
         """Lets the client run its callbacks: logs, errors and token refreshes."""
@@ -72,6 +76,7 @@ class Cluster:
         try:
             return list((await asyncio.to_thread(self._admin.list_topics, timeout=TIMEOUT)).topics)
         except KafkaException as exception:
+            self.serve()
             raise self._error("list the topics", exception.args[0]) from None
 
     async def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
@@ -80,12 +85,28 @@ class Cluster:
         found = await self._results("read the settings of {}", {r.name: f for r, f in futures.items()})
         return {name: {key: entry.value for key, entry in entries.items()} for name, entries in found.items()}
 
-    async def create(self, specs: Iterable[NewTopicSpec]) -> None:
+    async def create(self, specs: Iterable[NewTopicSpec], rehearse: bool = False) -> None:
         topics = [
             NewTopic(spec.name, spec.partitions, spec.replication, config=spec.configs) for spec in specs
         ]
-        futures = self._admin.create_topics(topics, request_timeout=_CREATE_TIMEOUT)
+        futures = self._admin.create_topics(topics, request_timeout=_CREATE_TIMEOUT, validate_only=rehearse)
         await self._results("create the topic {}", futures, KafkaError.TOPIC_ALREADY_EXISTS)
+
+    async def allowed(self, resource: Literal["topic", "group"], name: str) -> set[str] | None:
+        """What the user may do with it, as in `DescribeConfigs`. None where the cluster does not say."""
+        options: dict[str, Any] = {"request_timeout": TIMEOUT, "include_authorized_operations": True}
+        if resource == "topic":
+            futures = self._admin.describe_topics(TopicCollection([name]), **options)
+            absent = KafkaError.UNKNOWN_TOPIC_OR_PART
+        else:
+            futures = self._admin.describe_consumer_groups([name], **options)
+            absent = KafkaError.GROUP_ID_NOT_FOUND
+        try:
+            found = await self._results(f"describe the {resource} {{}}", futures, absent)
+        except NoPermission:
+            return set()
+        operations = found[name].authorized_operations if found else None
+        return {operation.name.title().replace("_", "") for operation in operations} if operations else None
 
     async def held(self, places: Collection[Place]) -> dict[Place, range]:
         """The offsets that each partition holds."""
@@ -136,37 +157,43 @@ class Cluster:
                     self._replace_client()
                 if code != harmless:
                     raise self._error(doing.format(key), exception.args[0]) from None
-        self._clients.last_error = None
+        self._admitted = True
+        self._clients.last_error = self._clients.refusal = None
         return results
 
     async def _wait_for(self, future: Future[Any]) -> None:
         waiting = [asyncio.wrap_future(future)]
         waiting[0].add_done_callback(asyncio.Future.exception)  # the caller reads it from `future`
+        others_heard_at = time.monotonic() + _OTHER_BROKERS_SECONDS
         while not (await asyncio.wait(waiting, timeout=0.1))[0]:
             self.serve()
             # A refused login looks like a cluster that does not answer, until the request times out.
-            if self._login_refused():
+            if self._clients.refusal and not self._admitted and time.monotonic() > others_heard_at:
                 raise self._error("log in", KafkaError(KafkaError._TIMED_OUT))
 
     def _replace_client(self) -> None:
         """After a broker's restart, the client waits for ever on a group's coordinator that it remembers."""
-        retired, self._admin = [self._admin], self._clients.admin()
+        try:
+            retired, self._admin = [self._admin], self._clients.admin()
+        except SetupError:  # a certificate's file is being replaced
+            return
         # Destroying it blocks, and must wait for the requests that it still has.
         timer = threading.Timer(_CREATE_TIMEOUT + 1, retired.clear)
         timer.daemon = True
         timer.start()
 
-    def _login_refused(self) -> bool:
-        error = self._clients.last_error
-        return error is not None and error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
-
     def _error(self, doing: str, error: KafkaError) -> SidingError:
-        cause = self._clients.last_error
-        if cause is None or error.code() not in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
+        if error.code() not in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
             return translate(doing, error)
-        if self._login_refused():
-            return Denied(f"Kafka: cannot log in: {cause.str()}")
-        return translate(f"reach {self._clients.servers}", cause)
+        if refusal := self._clients.refusal:
+            trouble = KafkaTrouble("log in", KafkaError(KafkaError._AUTHENTICATION, refusal))
+            # A login that once worked may work again, and the calls in flight are worth waiting for.
+            return trouble if self._admitted else Denied(str(trouble))
+        cause = self._clients.last_error
+        if cause is None and not self._admitted:
+            # A listener that expects TLS or SASL hangs up on a client without, and the client says nothing.
+            cause = KafkaError(error.code(), "no answer; does kafka.security.protocol fit this listener?")
+        return KafkaTrouble(f"reach {self._clients.servers}", cause) if cause else translate(doing, error)
 
 
 def _metadata(item: TopicPartition) -> str:

@@ -17,7 +17,12 @@ class Denied(SetupError):
     """Kafka refuses the login, or a permission is missing."""
 
 
+class NoPermission(Denied):
+    """The login works, but an ACL is missing."""
+
+
 def translate(doing: str, error: KafkaError) -> SidingError:
     if error.name().endswith("AUTHORIZATION_FAILED"):
-        return Denied(f"Kafka: no permission to {doing} ({error.name()}); `siding topics` lists the ACLs")
+        hint = "`siding topics` lists the ACLs"
+        return NoPermission(f"Kafka: no permission to {doing} ({error.name()}); {hint}")
     return KafkaTrouble(doing, error)

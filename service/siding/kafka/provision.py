@@ -15,6 +15,7 @@ from siding.kafka.errors import Denied, KafkaTrouble
 log = structlog.get_logger()
 
 HEADER_ROOM = 64 << 10
+OWN_HEADERS = 1 << 10
 _MAX_INT = 2**31 - 1
 _REFUSED_SETTINGS = ("POLICY_VIOLATION", "INVALID_", "TOPIC_EXCEPTION")
 
@@ -67,6 +68,14 @@ def hazards(need: Need, configs: Mapping[str, str]) -> Iterator[str]:
         )
 
 
+def too_small(need: Need, configs: Mapping[str, str], source_configs: Mapping[str, str]) -> int:
+    """By how many bytes the source's largest record, with Siding's headers, would not fit the topic."""
+    limits = configs.get("max.message.bytes"), source_configs.get("max.message.bytes")
+    if need.kind == "state" or not (limits[0] and limits[1]):
+        return 0
+    return max(min(int(limits[1]) + OWN_HEADERS, _MAX_INT) - int(limits[0]), 0)
+
+
 async def prepare(cluster: Cluster, routes: list[Route], always_create: bool = False) -> None:
     """Creates nothing unless all is well with every route. Afterwards the cluster knows their topics."""
     needed = [(route, need) for route in routes for need in needs(route)]
@@ -92,19 +101,21 @@ async def prepare(cluster: Cluster, routes: list[Route], always_create: bool = F
     if specs := [
         specify(r, need, found[r.topic], configs[r.topic]) for r, need in missing if r.topic in found
     ]:
-        await _create(cluster, specs)
+        await create(cluster, specs)
     if len(specs) < len(missing):
         await prepare(cluster, routes, always_create)
 
 
-async def _create(cluster: Cluster, specs: list[NewTopicSpec]) -> None:
+async def create(cluster: Cluster, specs: list[NewTopicSpec], rehearse: bool = False) -> None:
     try:
-        await cluster.create(specs)
+        await cluster.create(specs, rehearse)
     except KafkaTrouble as trouble:
         # Too few live brokers for the replication is an outage; the other refusals will not pass.
         if trouble.code.startswith(_REFUSED_SETTINGS) and trouble.code != "INVALID_REPLICATION_FACTOR":
             raise SetupError(str(trouble)) from None
         raise
+    if rehearse:
+        return
     names = [spec.name for spec in specs]
     log.info("topics created", topics=names)
     while len(await cluster.describe(names)) < len(names):
