@@ -4,7 +4,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+)
 from pydantic import ValidatorFunctionWrapHandler as Validate
 
 from siding.config import values
@@ -32,7 +40,8 @@ def _outcome(name: str) -> str:
     return name
 
 
-Statuses = dict[Annotated[int, Field(ge=200, le=599)], Annotated[str, AfterValidator(_outcome)]]
+Outcome = Annotated[str, AfterValidator(_outcome), WithJsonSchema({"enum": list(_OUTCOMES)})]
+Statuses = dict[Annotated[int, Field(ge=200, le=599)], Outcome]
 
 
 class Section(BaseModel):

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 from pydantic_core import Url, ValidationError
 
 from siding.core.units import parse_duration, parse_size
@@ -121,11 +121,19 @@ def _without_delay(text: str) -> str:
 # Null stands for a map whose every line was commented out.
 EMPTY_IF_NULL = BeforeValidator(lambda value: {} if value is None else value)
 
-DurationOrZero = Annotated[float, Field(ge=0), BeforeValidator(_seconds)]
+_DURATION = {"anyOf": [{"type": "string", "pattern": r"^(0|([0-9.]+ *[a-z]+ *)+)$"}, {"const": 0}]}
+_RETENTION = {"anyOf": [*_DURATION["anyOf"], {"enum": ["forever", -1]}]}
+
+DurationOrZero = Annotated[float, Field(ge=0), BeforeValidator(_seconds), WithJsonSchema(_DURATION)]
 Duration = Annotated[DurationOrZero, AfterValidator(_whole_milliseconds)]
-Retention = Annotated[Duration | None, BeforeValidator(_retention)]
-Size = Annotated[int, Field(ge=1), BeforeValidator(lambda v: parse_size(v) if isinstance(v, str) else v)]
-Listen = Annotated[Address, PlainValidator(_address)]
+Retention = Annotated[Duration | None, BeforeValidator(_retention), WithJsonSchema(_RETENTION)]
+Size = Annotated[
+    int,
+    Field(ge=1),
+    BeforeValidator(lambda v: parse_size(v) if isinstance(v, str) else v),
+    WithJsonSchema({"type": ["integer", "string"]}),
+]
+Listen = Annotated[Address, PlainValidator(_address, json_schema_input_type=str)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 TopicName = Annotated[str, AfterValidator(topic_name)]
 Label = Annotated[str, AfterValidator(_label)]
