@@ -16,7 +16,7 @@ from siding.config.models import Route, Settings
 from siding.kafka.clients import Clients
 from siding.kafka.cluster import TIMEOUT, Cluster
 from siding.kafka.link import Link
-from siding.observe import logs
+from siding.observe import logs, tracing
 from siding.observe.endpoints import Endpoints
 from siding.service import ROLES, Service
 
@@ -32,6 +32,7 @@ def run(config: Path, route: str | None, role: str | None) -> None:
     settings = load(config)
     routes = settings.select(route)
     logs.configure()
+    tracing.start()
     run_to_exit(_serve(settings, routes, [role] if role else ROLES))
 
 
@@ -59,4 +60,5 @@ async def _serve(settings: Settings, routes: list[Route], roles: Collection[str]
     loop.remove_signal_handler(signal.SIGINT)
     starting.cancel()
     await service.stop()
+    await tracing.flush()
     log.info("stopped")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 
 import structlog
 
@@ -18,6 +19,7 @@ from siding.kafka.feed import Feed, Listener
 from siding.kafka.forwarder import Forwarder
 from siding.kafka.link import Link
 from siding.kafka.state_log import StateLog
+from siding.observe.tracing import traced
 from siding.router.announcer import Announcer
 from siding.router.intake import Intake
 from siding.router.rules import dispatcher_of
@@ -52,7 +54,7 @@ class Router(Listener):
         self._dispatcher.reachable = False
         self._announcer = Announcer(self._dispatcher, self._log)
         self._answers = Answers(self._turn)
-        self._handler = make_handler(config, self._answers)
+        self._handler = traced(partial(make_handler, config), self._answers, route)
         self._guards = Guards(route)
         self._intakes = {topic: Intake(link, names, self._guards, self._admit) for topic in topics}
         # Each topic has a member of its own. With one, due retries would queue behind the source's backlog,
