@@ -37,25 +37,13 @@ class Chooser:
         return not self._new.has_ready(self._plenty)
 
     def choose(self, slots: int, now: Now) -> list[Call]:
-        """Retries go first, as far as their budget lasts; then new records; then retries in what is left."""
-        batch = self._batch
-        if self._rate:
-            records = self._rate.allowed(now.steady)
-            batch = max(min(batch, records), 1)
-            slots = min(slots, records // batch)
-        if slots <= 0:
-            return []
-        retries: list[Call] = []
-        if self._due:
-            late_ms = now.wall_ms - self._due.next_up().timestamp
-            retries = self._due.take(min(slots, self._budget.allowed(late_ms)), batch)
-        new = self._new.take(slots - len(retries), batch)
-        self._budget.count(len(new), len(retries))
-        calls = retries + new
-        if self._due:
-            calls += self._due.take(slots - len(calls), batch)
-        if self._rate:
-            self._rate.spend(sum(map(len, calls)))
+        if self._rate is None:
+            return self._take(slots, self._batch, now)
+        # One call at a time: a batch may come out smaller than was allowed, and the rest must not lie idle.
+        calls: list[Call] = []
+        while (records := self._rate.allowed(now.steady)) and len(calls) < slots and (self._new or self._due):
+            calls += self._take(1, min(self._batch, records), now)
+            self._rate.spend(len(calls[-1]))
         return calls
 
     def probe(self, hold: Hold, now: Now) -> list[Call]:
@@ -76,3 +64,16 @@ class Chooser:
         if hold.since is not None:
             wait = max(wait, hold.next_probe_at - now.steady)
         return wait or None
+
+    def _take(self, slots: int, batch: int, now: Now) -> list[Call]:
+        """Retries go first, as far as their budget lasts; then new records; then retries in what is left."""
+        retries: list[Call] = []
+        if self._due:
+            late_ms = now.wall_ms - self._due.next_up().timestamp
+            retries = self._due.take(min(slots, self._budget.allowed(late_ms)), batch)
+        new = self._new.take(slots - len(retries), batch)
+        self._budget.count(len(new), len(retries))
+        calls = retries + new
+        if self._due:
+            calls += self._due.take(slots - len(calls), batch)
+        return calls

@@ -110,7 +110,7 @@ class Dispatcher:
                 succeeded += [record for index, record in enumerate(call) if index not in setback]
         self._end(done, now, answered=True)
         if succeeded:
-            self.hold.succeeded()
+            self.hold.succeeded(now.steady)
             self.concurrency.succeeded(len(done) or 1)
             self._finish(succeeded, now)
         for call, setback in setbacks:
@@ -128,7 +128,11 @@ class Dispatcher:
         drops, self.drops = self.drops, []
         self.reachable &= reachable
         call, silence = drops[0]
-        if call is self.quarantine.lone:
+        if call is self.quarantine.lone and self.hold.since is not None:
+            # A failed probe. Were it charged once the handler is back, the outage would count as a crash.
+            self._end([call], now)
+            self._answered_badly(call, _CRASHED, now, beside_success=False)
+        elif call is self.quarantine.lone:
             self.quarantine.lone_call_lost(call)
             self._end([call], now)
             self._put_back(call, now)
@@ -197,6 +201,8 @@ class Dispatcher:
                 record.batch_limit = limit
             self._put_back(call, now)
             return
+        for record in call:
+            record.sent_at = call[0].sent_at
         # Judged in order, but returned together, so that records of one key stay in order.
         stay = [
             call[index]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from siding.core.outcomes import PERMANENT, Failure
+from siding.core.outcomes import PERMANENT, Cause, Failure
 from siding.core.record import Place, Record
 
 PROBE_INTERVAL = 1.0
@@ -29,10 +29,12 @@ class Hold:
         self._count_rejections = count_rejections
         self._streak = 0
         self._probes: Counter[Place] = Counter()
+        self._last_hold = (0.0, 0.0)
 
-    def succeeded(self) -> None:
+    def succeeded(self, now: float) -> None:
         self._streak = 0
-        self.since = None
+        if self.since is not None:
+            self._last_hold, self.since = (self.since, now), None
 
     def judge(self, record: Record, failure: Failure, now: float, beside_success: bool) -> Verdict:
         """`beside_success`: it was answered together with a success, so it is no sign of an outage."""
@@ -40,7 +42,11 @@ class Hold:
             return Verdict.CHARGE
         if self.since is not None:
             return Verdict.PARK if self._out_of_patience(now) else Verdict.STAY
-        if record.history is None and not beside_success:
+        began, ended = self._last_hold
+        # A probe that hangs may outlast its hold. A crash's `sent_at` is not that of its call.
+        if began <= record.sent_at < ended and failure.cause is not Cause.CRASH:
+            return Verdict.STAY
+        if _is_first_attempt(record) and not beside_success:
             self._streak += 1
             if self._streak >= self.after:
                 self.since = self.next_probe_at = now
@@ -71,3 +77,8 @@ class Hold:
 
     def _out_of_patience(self, now: float) -> bool:
         return self.since is not None and now - self.since >= self._patience
+
+
+def _is_first_attempt(record: Record) -> bool:
+    """A parked record is still at its first: an instance that reads only those must find the outage too."""
+    return record.history is None or not (record.history.attempts or record.history.replays)

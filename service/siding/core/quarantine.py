@@ -13,7 +13,8 @@ from collections import deque
 from siding.core.partition import Partition
 from siding.core.record import Call, Record
 
-WARY_SECONDS = 10.0
+# Wariness lasts for both: with time alone, one slow call ahead of the killer would use it up.
+WARY_SECONDS, WARY_CALLS = 10.0, 1000
 # Lets the scheduler commit a crashed record before it kills again, or it would be emitted twice.
 CRASHED_RECORD_WAIT = 0.5
 
@@ -28,7 +29,8 @@ class Floor:
 
 class Quarantine:
     def __init__(self, floor: Floor) -> None:
-        self.watched: set[Partition] = set()  # those with marks; the others' calls are not looked at
+        # Those with marks, each with the calls it has announced. The others' calls are not looked at.
+        self.watched: dict[Partition, int] = {}
         self.announced: list[Call] = []  # waiting for the commit that names them
         self.lone: Call | None = None  # in flight
         self._floor = floor
@@ -44,7 +46,7 @@ class Quarantine:
         marks = partition.marks
         marks.suspects.update([r.offset for r in records if r.history is not None and r.history.crashes])
         if marks:
-            self.watched.add(partition)
+            self.watched.setdefault(partition, 0)
             for record in records:
                 if record.offset in marks.suspects or record.offset in marks.crashed:
                     record.batch_limit = 1
@@ -53,12 +55,12 @@ class Quarantine:
         partition = call[0].partition
         partition.marks.suspects.update(record.offset for record in call)
         if partition.active:
-            self.watched.add(partition)
+            self.watched.setdefault(partition, 0)
             self._line.append((now + (CRASHED_RECORD_WAIT if _has_crashed(call[0]) else 0), call))
 
     def screen(self, calls: list[Call], now: float) -> tuple[list[Call], list[Record]]:
         """Keeps what may not simply be sent. Returns what may, and the records to charge with a crash."""
-        self.watched = {partition for partition in self.watched if partition.active and partition.marks}
+        self.watched = {p: announced for p, announced in self.watched.items() if p.active and p.marks}
         free, crashed = [], []
         for call in calls:
             marks = call[0].partition.marks
@@ -72,15 +74,16 @@ class Quarantine:
                 marks.announced.update(record.offset for record in call)
                 self.announced.append(call)
                 marks.wary_until = marks.wary_until or now + WARY_SECONDS
-                marks.wary = now < marks.wary_until
+                self.watched[call[0].partition] += 1
+                marks.wary = now < marks.wary_until or self.watched[call[0].partition] < WARY_CALLS
             else:
                 free.append(call)
         return free, crashed
 
     def claim_floor(self, now: float) -> None:
         """Holds the floor while a lone call is in flight or next in line."""
-        # Until a crash's copy is confirmed, another death would make the next owner copy it again.
-        self._crash_copies = [r for r in self._crash_copies if r.offset in r.partition.ledger.unfinished]
+        # Until a crash's copy is committed, another death would make the next owner copy it again.
+        self._crash_copies = [r for r in self._crash_copies if _may_be_charged_again(r)]
         if self.lone is None and (not self._line or self._line[0][0] > now or self._crash_copies):
             self._leave_floor()
         elif self._floor.holder is None:
@@ -90,7 +93,7 @@ class Quarantine:
         """The calls that may be sent now."""
         if self._floor.holder is self:
             return self._next_lone_call()
-        if self._floor.holder is not None:
+        if self._floor.holder is not None or self._crash_copies:
             return []
         named, waiting = [], []
         for call in self.announced:
@@ -168,3 +171,8 @@ def _named_as_suspect(call: Call) -> bool:
 
 def _named_as_alone(record: Record) -> bool:
     return record.offset in record.partition.committed.crashed
+
+
+def _may_be_charged_again(record: Record) -> bool:
+    partition = record.partition
+    return partition.owned and (record.offset in partition.ledger.unfinished or _named_as_alone(record))

@@ -1,0 +1,141 @@
+from siding.core.hold import Hold
+from siding.core.outcomes import Cause, Failure, Silence
+from tests.unit.rig import ERROR, NAMES, Rig, offsets
+
+REJECTED = Failure(Cause.REJECTED)
+
+
+def held(records=10, **settings):
+    """Offsets 0 to 2 have stepped aside, and 3 failed after them."""
+    rig = Rig(hold=Hold(3, patience=300), **settings)
+    rig.add(records)
+    rig.end(rig.start(), ERROR)
+    assert [history.offset for _, history in rig.copies()] == [0, 1, 2]
+    assert rig.hold.since is not None
+    return rig
+
+
+def failed_probes(rig, seconds, step):
+    probes = []
+    for _ in range(round(seconds / step)):
+        calls = rig.start(after=step - 0.001)
+        rig.end(calls, ERROR)
+        probes += calls
+    return probes
+
+
+def test_a_success_between_failures_prevents_a_hold():
+    rig = Rig(hold=Hold(3), concurrency=1)
+    rig.add(9)
+    for setback in [ERROR, ERROR, None] * 3:
+        rig.end(rig.start(), setback)
+    assert (rig.hold.begun, len(rig.copies())) == (0, 6)
+
+
+def test_failed_retries_and_replays_start_no_hold():
+    rig = Rig(hold=Hold(2))
+    rig.add(2, attempts=1)
+    rig.add(2, replays=1)
+    rig.end(rig.start(), ERROR)
+    assert (rig.hold.begun, len(rig.copies())) == (0, 4)
+
+
+def test_an_instance_that_reads_only_parked_records_holds_too():
+    rig = Rig(hold=Hold(3, patience=300))
+    rig.add(10, attempts=0)
+    rig.end(rig.start(), ERROR)
+    assert (rig.hold.begun, len(rig.copies())) == (1, 3)
+
+
+def test_the_first_probe_goes_at_once_with_the_newest_record_that_ordering_allows():
+    rig = held()
+    rig.add(3, key=b"k")
+    assert offsets(rig.start()) == [10]
+
+
+def test_probes_go_once_a_second_untried_first_and_stay_uncounted():
+    rig = held(records=6)
+    rig.add(1, attempts=3, first_failed_at=1)
+    probes = [(call[0].partition.topic, call[0].offset) for call in failed_probes(rig, 3.5, step=0.1)]
+    assert probes == [("orders", 5), (NAMES.due, 0), ("orders", 4), ("orders", 3)]
+    assert rig.copies() == []
+    assert 0 < rig.dispatcher.wait(rig.now) < 1
+
+
+def test_probes_that_hang_do_not_keep_the_next_one_waiting():
+    rig = held()
+    assert offsets(rig.start() + rig.start(after=1) + rig.start(after=1)) == [9, 8, 7]
+
+
+def test_only_a_success_ends_a_hold_and_full_speed_returns():
+    rig = held()
+    failed_probes(rig, 200, step=1)
+    assert rig.hold.since is not None
+    rig.end(rig.start(after=1))
+    assert rig.hold.since is None
+    assert len(rig.start()) == 4
+
+
+def test_a_probe_that_fails_after_its_hold_has_ended_is_not_counted():
+    rig = held()
+    hanging = rig.start()
+    rig.end(rig.start(after=1))
+    rig.end(hanging, Failure(Cause.TIMEOUT))
+    assert rig.copies() == []
+    again = rig.start()[:1]
+    assert again == hanging
+    rig.end(again, ERROR)
+    assert len(rig.copies()) == 1
+
+
+def test_a_probe_that_is_dropped_while_alone_is_not_charged_once_the_handler_is_back():
+    rig = held(records=4)
+    rig.add(1, attempts=1, crashes=1)
+    assert rig.start() == []
+    rig.end(rig.start_after_commit(after=0.5), Silence.DROPPED)
+    rig.dispatcher.judge_drops(True, rig.now)
+    rig.commit()
+    rig.end(rig.start(after=1))
+    assert rig.start() == []
+    rig.end(rig.start_after_commit(after=0.5))
+    assert (rig.copies(), rig.due.ledger.unfinished) == ([], {})
+
+
+def test_out_of_patience_a_hundred_probes_a_second_are_parked_uncounted():
+    rig = held(records=500)
+    rig.seconds += 300
+    assert 99 <= len(failed_probes(rig, 1, step=0.002)) <= 101
+    assert {(topic, h.attempts, h.first_failed_at) for topic, h in rig.copies()} == {(NAMES.retry(5), 0, 0)}
+
+
+def test_without_tiers_a_failed_probe_stays_however_long_the_hold():
+    rig = held(tiers=())
+    rig.seconds += 300
+    assert failed_probes(rig, 1, step=0.1)
+    assert rig.copies() == []
+
+
+def test_rejections_neither_start_nor_end_a_hold():
+    rig = Rig(hold=Hold(3))
+    rig.add(4)
+    rig.end(rig.start(), REJECTED)
+    assert (rig.hold.begun, len(rig.copies())) == (0, 4)
+
+    rig = held()
+    rig.end(rig.start(), REJECTED)
+    assert [topic for topic, _ in rig.copies()] == [NAMES.dlq]
+    assert rig.hold.since is not None
+
+
+def test_rejections_count_when_asked():
+    rig = Rig(hold=Hold(3, patience=300, count_rejections=True))
+    rig.add(4)
+    rig.end(rig.start(), REJECTED)
+    assert (rig.hold.begun, len(rig.copies())) == (1, 3)
+
+
+def test_holding_can_be_turned_off():
+    rig = Rig(hold=Hold(None), concurrency=100)
+    rig.add(100)
+    rig.end(rig.start(), ERROR)
+    assert len(rig.copies()) == 100
