@@ -6,6 +6,8 @@ from tests.support.app import App
 from tests.support.topics import Topic
 from tests.support.waiting import wait_for
 
+DEFAULT_TIERS = ["5s", "1m", "15m"]
+
 
 @dataclass
 class Route:
