@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: Siding
+    type: file
+    options: {path: /etc/grafana/dashboards}

@@ -1,0 +1,4 @@
+# Needs the Prometheus Operator.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [podmonitor.yaml]
