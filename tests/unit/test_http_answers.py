@@ -1,0 +1,126 @@
+import pytest
+from hypothesis import strategies as st
+
+from siding.core.outcomes import Cause, Failure
+from siding.core.statuses import Statuses, seconds_to_wait
+from siding.handlers.http.answer import Answer
+from siding.handlers.http.batch import BatchForm
+from siding.handlers.http.single import SingleForm
+from tests.unit.generated import damaged, for_all
+from tests.unit.rig import WALL_MS, record_at
+
+STATUSES = Statuses({409: "done", 404: "rejected"})
+SINGLE, BATCH = SingleForm(STATUSES, []), BatchForm(STATUSES, [])
+CALL = [record_at(n) for n in range(3)]
+DATES = ["Fri, 15 Jan 2027 08:01:00 GMT", "Friday, 15-Jan-27 08:01:00 GMT", "Fri Jan 15 08:01:00 2027"]
+FAILURES = b'{"failures": [{"index": 2, "status": 503, "error": "later"}, {"index": 0, "status": 409}]}'
+
+
+def answer(status, body=b"", line=b"Content-Type: application/json"):
+    return b"HTTP/1.1 %d X\r\n%b\r\nContent-Length: %d\r\n\r\n%b" % (status, line, len(body), body)
+
+
+@pytest.mark.parametrize(
+    ("statuses", "cause"),
+    [
+        ((200, 204, 299, 409), None),
+        ((400, 413, 415, 422, 431, 404), "rejected"),
+        ((429,), "throttled"),
+        ((502, 503, 504), "unavailable"),
+        ((301, 401, 500, 999), "error"),
+    ],
+)
+def test_the_status_gives_the_cause(statuses, cause):
+    for status in statuses:
+        failure = SINGLE.judge(CALL[:1], Answer(answer(status)))
+        assert (failure and failure.cause) == cause
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "cause"),
+    [(422, b"Validation", "validation"), (422, b"crash", "rejected"), (500, b"validation", "error")],
+)
+def test_the_handler_may_only_refine_a_rejection(status, said, cause):
+    assert SINGLE.judge(CALL[:1], Answer(answer(status, line=b"Siding-Cause: " + said))).cause == cause
+
+
+@pytest.mark.parametrize(
+    ("value", "seconds"),
+    [
+        ("60", 60),
+        *((date, 60) for date in DATES),
+        ("-5", 0),
+        ("nan", 0),
+        ("soon", 0),
+        ("1 Jan 2000 00:00 GMT", 0),
+    ],
+)
+def test_retry_after_is_seconds_or_a_date(value, seconds):
+    assert seconds_to_wait(value, WALL_MS) == seconds
+
+
+_DATE_WORDS = [
+    "Fri,",
+    "15",
+    "Jan",
+    "-",
+    "1-Jan-",
+    "08:01",
+    "8.1.0",
+    ":",
+    ",",
+    "9" * 30,
+    "+9999",
+    "-0000",
+    "GMT",
+]
+
+
+@for_all(
+    damaged(st.sampled_from(DATES).map(str.encode)).map(lambda raw: raw.decode("latin-1"))
+    | st.lists(st.sampled_from(_DATE_WORDS), min_size=3, max_size=7).map(" ".join)
+)
+def test_no_retry_after_asks_for_less_than_nothing(value):
+    assert seconds_to_wait(value, WALL_MS) >= 0
+
+
+def test_a_batch_answer_names_its_failures():
+    assert BATCH.judge(CALL, Answer(answer(200, FAILURES))) == {
+        2: Failure(Cause.UNAVAILABLE, "later", 0, 503)
+    }
+    assert BATCH.judge(CALL, Answer(answer(200, FAILURES, b"Content-Type: text/plain"))) is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"{",
+        b'{"failures": [{"index": 3}]}',
+        b'{"failures": [{"index": -1}]}',
+        b'{"failures": 1}',
+        b"[" * 100_000,
+    ],
+    ids=lambda body: body[:30],
+)
+def test_a_malformed_batch_answer_fails_the_call(body):
+    assert BATCH.judge(CALL, Answer(answer(200, body))).cause == "error"
+
+
+_ANSWERS = [
+    answer(200, FAILURES),
+    answer(429, b"\xff slow down", b"Retry-After: " + DATES[0].encode()),
+    b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 500 X\r\nTransfer-Encoding: chunked\r\n\r\n"
+    b"2\r\nno\r\n0\r\nA: b\r\n\r\n",
+    b"HTTP/1.1 101 X\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n",
+]
+
+
+@for_all(damaged(st.sampled_from(_ANSWERS)) | damaged(st.just(FAILURES)).map(lambda body: answer(200, body)))
+def test_any_answer_is_judged_and_only_a_good_status_means_done(received):
+    for form in (SINGLE, BATCH):
+        setback = form.judge(CALL, read := Answer(received))
+        if isinstance(setback, Failure):
+            assert setback.error.encode()
+        else:
+            assert read.status in STATUSES.done
+            assert set(setback or ()) <= {0, 1, 2}

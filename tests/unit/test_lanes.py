@@ -1,0 +1,79 @@
+from random import Random
+
+import pytest
+
+from siding.core.ordering import MAX_BATCH_BYTES, Lanes
+from siding.core.partition import Partition
+from siding.core.record import Place
+from tests.unit.rig import offsets, record_at
+
+LANE_OF = {"key": lambda record: record.key, "partition": lambda _: 0, "none": lambda _: None}
+
+
+class Model:
+    """Every record that has not left, in order. Only the first of a lane may lead a call."""
+
+    def __init__(self, ordering):
+        self.lane_of, self.present, self.calls = LANE_OF[ordering], [], []
+
+    def ahead_of(self, record):
+        lane, earlier = self.lane_of(record), self.present[: self.present.index(record)]
+        return [other for other in earlier if lane is not None and self.lane_of(other) == lane]
+
+    def waiting(self):
+        return [record for record in self.present if not any(record in call for call in self.calls)]
+
+    def ready(self):
+        return {record for record in self.waiting() if not self.ahead_of(record)}
+
+    def leave(self, records):
+        self.present = [record for record in self.present if record not in records]
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("batch", [1, 6])
+@pytest.mark.parametrize("ordering", LANE_OF)
+def test_lanes_agree_with_a_simple_model(ordering, batch, seed):
+    random, lanes, model = Random(seed), Lanes(ordering), Model(ordering)
+    partition = Partition(Place("orders", 0))
+    for step in range(300):
+        action = random.choice(["add", "take", "take", "end", "end", "end", "remove"])
+        if action == "add":
+            keys = random.choices([None, b"", b"a", b"a", b"b"], k=4)
+            sizes = random.choices([10, 400_000, 2_000_000], [20, 5, 1], k=4)
+            new = [record_at(step * 4 + n, keys[n], partition=partition, size=sizes[n]) for n in range(4)]
+            lanes.add(new)
+            model.present += new
+        elif action == "take":
+            most = random.randint(1, 3)
+            calls = lanes.take(most, batch)
+            for call in calls:
+                assert 1 <= len(call) <= min(batch, *(record.batch_limit for record in call))
+                assert len(call) == 1 or sum(record.size for record in call) <= MAX_BATCH_BYTES
+                for index, record in enumerate(call):
+                    assert set(model.ahead_of(record)) <= set(call[:index])
+            model.calls += calls
+            assert len(calls) == most or not model.ready()
+        elif action == "end" and model.calls:
+            call = model.calls.pop(random.randrange(len(model.calls)))
+            back = [record for record in call if random.random() < 0.3]
+            for record in back:
+                record.batch_limit = random.randint(1, 6)
+            gone = [record for record in call if record not in back]
+            lanes.release(gone)
+            lanes.put_back(back)
+            model.leave(gone)
+        elif action == "remove":
+            unwanted = {record for record in model.present if random.random() < 0.1}
+            removed = lanes.remove(unwanted.__contains__)
+            assert sorted(offsets([removed])) == offsets([[r for r in model.waiting() if r in unwanted]])
+            model.leave(removed)
+        assert sorted(offsets([lanes.ready])) == sorted(offsets([model.ready()]))
+
+
+def test_a_batch_fills_with_records_of_one_key_in_order():
+    lanes = Lanes("key")
+    lanes.add([record_at(n, b"k") for n in range(5)])
+    [call] = lanes.take(9, 3)
+    lanes.release(call)
+    assert (offsets([call]), offsets(lanes.take(9, 3))) == ([0, 1, 2], [3, 4])
