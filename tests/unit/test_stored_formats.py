@@ -1,0 +1,61 @@
+"""The samples stand for what is already in users' clusters. Add to them; never change one."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from siding.core import checkpoint, headers, state
+from siding.core.checkpoint import Checkpoint
+from siding.core.record import History
+from tests.unit.rig import NAMES, record_at
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+ORIGIN = ("orders", 2, 41, 1800000000000)
+HISTORIES = {
+    "retry": {"attempts": 1, "due_at": 1800000005400, "cause": "unavailable", "error": "HTTP 503"},
+    "dead letter": {
+        "attempts": 2,
+        "crashes": 2,
+        "replays": 1,
+        "cause": "crash",
+        "reason": "attempts",
+        "error": "Größe",
+    },
+    "stub": {"cause": "oversize", "reason": "uncopyable", "stub": True},
+}
+
+
+@pytest.mark.parametrize("kind", HISTORIES)
+def test_headers(kind):
+    sample = json.loads((FIXTURES / "headers.json").read_bytes())[kind]
+    carried = [(name, value.encode()) for name, value in sample.items()]
+    record = record_at(topic=NAMES.due, carried=carried)
+    headers.recall([record], "orders", "billing")
+    assert record.history == History(*ORIGIN, first_failed_at=1800000000100, **HISTORIES[kind])
+    assert headers.write(record.history, "billing") == carried
+
+
+def test_commit_metadata():
+    samples = (FIXTURES / "commit_metadata.txt").read_text().splitlines()
+    assert [checkpoint.decode(sample, 100, "n3Zl0x5cQ1yV8mPq2rT7aw") for sample in samples] == [
+        Checkpoint(100, []),
+        Checkpoint(100, [range(101, 150), range(152, 20000)], open=True),
+        Checkpoint(100, [range(101, 150)], True, frozenset({100, 150, 151}), frozenset({150}), held=True),
+    ]
+
+
+def test_state_records():
+    read = state.State()
+    for line in (FIXTURES / "state.txt").read_bytes().splitlines():
+        assert read.apply(*line.split(b" ", 1))
+    assert read.start_offsets("source-id") == {0: 120, 1: 98}
+    assert {partition: (pause.by, pause.at) for partition, pause in read.pauses().items()} == {
+        None: ("ops@laptop", 1800000001000),
+        1: ("ops@laptop", 1800000002000),
+    }
+    assert read.skips("source-id", 0) == [range(130, 133)]
+    assert [(mark.action, mark.offsets()) for mark in read.settled("dlq-id", 0)] == [
+        ("replayed", [range(2, 5), range(6, 7)]),
+        ("discarded", [range(1)]),
+    ]
