@@ -3,7 +3,9 @@
 import asyncio
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
+from operator import methodcaller
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -17,6 +19,7 @@ from siding.kafka.errors import KafkaTrouble, translate
 
 _PATIENCE = 10.0
 _LIST_LENGTH = 2000
+_offset = methodcaller("offset")
 
 
 class Scanner:
@@ -37,6 +40,14 @@ class Scanner:
 
     def scan(self, stretches: Mapping[Place, range], first_only: bool = False) -> Iterator[list[Record]]:
         """Blocks. Yields lists of one partition's records; those that are no longer there are left out."""
+        partitions = {place: Partition(place) for place in stretches}
+        for place, run in self.runs(stretches, lambda _: first_only):
+            yield messages.records_of(run[:1] if first_only else run, partitions[place])
+
+    def runs(
+        self, stretches: Mapping[Place, range], enough: Callable[[Place], bool]
+    ) -> Iterator[tuple[Place, list[Any]]]:
+        """Like `scan`, with the client's messages. After each list, `enough` may end its partition."""
         unread = {place: stretch for place, stretch in stretches.items() if stretch}
         if not unread:
             return
@@ -45,7 +56,7 @@ class Scanner:
                 self._consumer = self._clients.reader(self._group, {"fetch.wait.max.ms": 10})
             self._consumer.assign([TopicPartition(*place, span.start) for place, span in unread.items()])
             try:
-                yield from self._scan(self._consumer, unread, first_only)
+                yield from self._runs(self._consumer, unread, enough)
             finally:
                 self._consumer.unassign()
 
@@ -55,27 +66,30 @@ class Scanner:
             self._consumer.consume(100, 0)
             self._lock.release()
 
-    def _scan(
-        self, consumer: Consumer, unread: dict[Place, range], first_only: bool
-    ) -> Iterator[list[Record]]:
-        partitions = {place: Partition(place) for place in unread}
+    def close(self) -> None:
+        """Blocks."""
+        if self._consumer is not None:
+            self._consumer.close()
+
+    def _runs(
+        self, consumer: Consumer, unread: dict[Place, range], enough: Callable[[Place], bool]
+    ) -> Iterator[tuple[Place, list[Any]]]:
         heard_at = time.monotonic()
         while unread:
             for place, run, events in messages.runs(messages.pull(consumer, _LIST_LENGTH, 0.1)):
                 if place not in unread:
                     continue
-                stop = unread[place].stop
-                records = messages.records_of(run[:1] if first_only else run, partitions[place])
-                reached_end = self._reached_end(consumer, place, unread[place], events)
-                if reached_end or (records and (first_only or records[-1].offset + 1 >= stop)):
+                ended = self._reached_end(consumer, place, unread[place], events)
+                if run:
+                    stop = unread[place].stop
+                    unread[place] = range(_offset(run[-1]) + 1, stop)
+                    if inside := run[: bisect_left(run, stop, key=_offset)]:
+                        yield place, inside
+                    ended = ended or not unread[place] or enough(place)
+                if ended:
                     del unread[place]
                     consumer.incremental_unassign([TopicPartition(*place)])
-                    records = [record for record in records if record.offset < stop]
-                elif records:
-                    unread[place] = range(records[-1].offset + 1, stop)
-                if records:
-                    yield records
-                if records or reached_end:
+                if run or ended:
                     heard_at = time.monotonic()
             if unread and time.monotonic() > heard_at + _PATIENCE:
                 raise KafkaTrouble(f"read {next(iter(unread)).topic}", KafkaError(KafkaError._TIMED_OUT))

@@ -1,0 +1,62 @@
+"""What the operator commands share: choosing routes, connecting, and reading their arguments."""
+
+import logging
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from siding.cli import options, output
+from siding.cli.process import run_to_exit
+from siding.config.load import load
+from siding.config.models import Route, Settings
+from siding.core.errors import SetupError
+from siding.observe import logs
+from siding.operate.desk import Desk, OperatorLink
+
+Work = Callable[..., Coroutine[Any, Any, None]]
+
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do it. Without this, only preview.")
+PREVIEW_NOTE = "Nothing was changed. Add --yes to do it."
+
+
+def connected(
+    settings: Settings, routes: list[Route], work: Callable[[OperatorLink], Coroutine[Any, Any, None]]
+) -> NoReturn:
+    """Runs the work with a link to Kafka, and exits."""
+    # Trouble with Kafka ends a command with one line, so the clients' own account of it is left out.
+    logs.configure(level=logging.INFO if "debug" in settings.kafka else logging.CRITICAL)
+
+    async def run() -> None:
+        await work(OperatorLink.of(settings, routes[0]))
+
+    run_to_exit(run())
+
+
+def on_route(work: Work) -> Callable[..., None]:
+    """Makes a command of a coroutine that takes the desk of one route. Adds --config, --route and --json."""
+
+    @options.config
+    @options.route
+    @output.json_option
+    @wraps(work)
+    def command(config: Path, route: str | None, **arguments: Any) -> None:
+        settings = load(config)
+        routes = settings.select(route)
+        if len(routes) > 1:
+            choices = ", ".join(f"{r.topic}:{r.group}" for r in routes)
+            raise SetupError(f"the file has several routes; choose one with --route: {choices}")
+
+        async def at_desk(link: OperatorLink) -> None:
+            await work(await Desk(link, routes[0]).refresh(), **arguments)
+
+        connected(settings, routes, at_desk)
+
+    return command
+
+
+def label(route: Route, partition: int | None = None) -> str:
+    whole = f"{route.topic}:{route.group}"
+    return whole if partition is None else f"partition {partition} of {whole}"

@@ -1,0 +1,49 @@
+"""The options with which the `dlq` commands select dead letters."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import reduce, wraps
+from typing import Any
+
+import click
+
+from siding import clock
+from siding.cli import operating
+from siding.core.outcomes import Cause, Reason
+from siding.core.selection import Selection, parse_id, parse_time
+from siding.operate.desk import Desk
+from siding.operate.dlq import Dlq
+
+
+def time(text: str) -> int:
+    return parse_time(text, clock.now().wall_ms)
+
+
+from_topic = click.option(
+    "--from-topic", metavar="NAME", help="Read another tool's DLQ in place of the route's."
+)
+_CAUSES, _REASONS = (click.Choice([word.value for word in kind]) for kind in (Cause, Reason))
+_OPTIONS = (
+    click.option(
+        "--since", type=time, metavar="TIME", help="Dead since then: an age such as 2h, or ISO 8601."
+    ),
+    click.option("--until", type=time, metavar="TIME", help="Dead before then."),
+    click.option("--cause", "causes", type=_CAUSES, multiple=True, help="Of the last failure. Repeatable."),
+    click.option("--reason", "reasons", type=_REASONS, multiple=True, help="Why it is dead. Repeatable."),
+    click.option("--error", metavar="TEXT", help="The error holds this, in any case; * stands for any text."),
+    click.option("--key", metavar="KEY", help="The whole key, as text or as 0x and hex digits."),
+    click.option("--id", "ids", type=parse_id, multiple=True, metavar="P:OFFSET", help="Repeatable."),
+    click.option("-n", "--limit", type=click.IntRange(1, 10**18), metavar="N", help="Only the oldest N."),
+    from_topic,
+)
+
+
+def on_selection(work: operating.Work) -> Callable[..., None]:
+    """Makes a command of a coroutine that takes a DLQ and a selection."""
+
+    @wraps(work)
+    async def at_desk(desk: Desk, from_topic: str | None, **arguments: Any) -> None:
+        chosen = {f.name: arguments.pop(f.name) for f in fields(Selection) if f.name in arguments}
+        await work(await Dlq.open(desk, from_topic), Selection(**chosen), **arguments)
+
+    return operating.on_route(reduce(lambda command, option: option(command), reversed(_OPTIONS), at_desk))

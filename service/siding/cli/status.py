@@ -1,0 +1,83 @@
+"""`siding status`"""
+
+import asyncio
+from pathlib import Path
+
+import click
+from msgspec.structs import asdict
+
+from siding.cli import operating, options, output
+from siding.config.load import load
+from siding.core.display import age, moment
+from siding.operate import status as survey
+from siding.operate.desk import Desk, OperatorLink
+from siding.operate.status import PartitionStatus, RouteStatus
+
+
+@click.command(epilog="Example: siding status -c siding.yaml --route orders")
+@options.config
+@options.route
+@output.json_option
+def status(config: Path, route: str | None, as_json: bool) -> None:
+    """Show each partition's lag and oldest record, and what waits where."""
+    settings = load(config)
+    routes = settings.select(route)
+
+    async def of_route(desk: Desk) -> RouteStatus:
+        return await survey.status(await desk.refresh())
+
+    async def work(link: OperatorLink) -> None:
+        for index, found in enumerate(await asyncio.gather(*(of_route(Desk(link, r)) for r in routes))):
+            if index and not as_json:
+                output.say()
+            (_print_json if as_json else _print_tables)(found)
+
+    operating.connected(settings, routes, work)
+
+
+def _print_json(route: RouteStatus) -> None:
+    name = {"topic": route.topic, "group": route.group}
+    output.json_lines({"type": "partition", **name, **asdict(row)} for row in route.partitions)
+    output.json_lines({"type": "queue", **name, **asdict(row)} for row in route.queues)
+
+
+def _print_tables(route: RouteStatus) -> None:
+    output.say(f"{route.topic}:{route.group}", bold=True, underline=True)
+    output.table(
+        ("PARTITION", "STATE", "LAG", "OLDEST", "AGE", "OWNER"),
+        [
+            (
+                p.partition,
+                p.state,
+                p.lag,
+                _offset(p),
+                _age(p.oldest_seconds),
+                p.owner and f"{p.host} {p.owner}",
+            )
+            for p in route.partitions
+        ],
+    )
+    for by, at in dict.fromkeys((p.paused_by, p.paused_at) for p in route.partitions):
+        if at is not None:
+            numbers = [str(p.partition) for p in route.partitions if (p.paused_by, p.paused_at) == (by, at)]
+            what = "the route" if route.paused else f"partition {', '.join(numbers)}"
+            output.say(f"{by} paused {what} at {moment(at)}.", fg="yellow")
+    if any(p.state == "held" for p in route.partitions):
+        output.say("Held: the handler fails everything. Its next success ends the hold.", fg="yellow")
+    output.say()
+    output.table(
+        ("QUEUE", "DEPTH", "AGE", "TOPIC"),
+        [
+            (q.queue, q.depth, _age(q.oldest_seconds), q.name + (" (missing)" if q.depth is None else ""))
+            for q in route.queues
+        ],
+    )
+
+
+def _offset(partition: PartitionStatus) -> str | None:
+    """Without separators, so that it can be pasted into `skip`."""
+    return None if partition.oldest_offset is None else str(partition.oldest_offset)
+
+
+def _age(seconds: float | None) -> str | None:
+    return None if seconds is None else age(seconds)

@@ -1,0 +1,49 @@
+"""Reads dead letters, on a thread and a client of their own: a long search must not hold up other work."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from operator import methodcaller
+from typing import Any
+
+from siding.core.letter import Letter
+from siding.core.partition import Partition
+from siding.core.record import Place
+from siding.kafka.scanner import Scanner
+
+_headers_of = methodcaller("headers")  # siding.kafka.messages says why
+
+
+async def read_letters(
+    scanner: Scanner, rounds: Iterable[Mapping[Place, range]], enough: Callable[[Place], bool]
+) -> AsyncGenerator[list[Letter]]:
+    """Yields lists of one partition's letters, round by round, and closes the scanner at the end."""
+
+    def scan() -> Generator[list[Letter]]:
+        for stretches in rounds:
+            partitions = {place: Partition(place) for place in stretches if not enough(place)}
+            for place, run in scanner.runs({place: stretches[place] for place in partitions}, enough):
+                yield _letters_of(run, partitions[place])
+
+    lists, thread, loop = scan(), ThreadPoolExecutor(1), asyncio.get_running_loop()
+    try:
+        while letters := await loop.run_in_executor(thread, next, lists, None):
+            yield letters
+    finally:
+        thread.submit(lists.close)
+        thread.submit(scanner.close)
+        thread.shutdown(wait=False)
+
+
+def _letters_of(messages: list[Any], partition: Partition) -> list[Letter]:
+    letters = []
+    for message in messages:
+        try:
+            headers = _headers_of(message) or []
+        except (SystemError, UnicodeDecodeError):
+            headers = []
+        offset, timestamp = message.offset(), message.timestamp()[1]
+        letters.append(
+            Letter(partition, offset, timestamp, message.key(), message.value(), headers, dict(headers))
+        )
+    return letters

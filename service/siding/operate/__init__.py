@@ -1,0 +1,1 @@
+"""What operators do: the one implementation under the command line and the console."""

@@ -1,0 +1,179 @@
+"""Finds dead letters, in the route's DLQ or in another tool's."""
+
+import heapq
+from array import array
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing
+from itertools import islice, repeat, zip_longest
+from typing import Self
+
+from siding.core import foreign, spans
+from siding.core.errors import SetupError, SidingError
+from siding.core.letter import Letter, LetterId
+from siding.core.problems import Problem, Problems
+from siding.core.record import Place
+from siding.core.selection import Offsets, Selection
+from siding.core.state import Settled
+from siding.kafka.cluster import Topic
+from siding.kafka.letters import read_letters
+from siding.kafka.scanner import Scanner
+from siding.operate.desk import Desk, Progress
+
+# Reading through this many unwanted records costs about as much as starting a new fetch.
+_BRIDGED_GAP = 5000
+
+
+class Dlq:
+    """As it was when it was opened: what arrives later is left out."""
+
+    def __init__(self, desk: Desk, topic: Topic, held: Mapping[Place, range]) -> None:
+        self.desk = desk
+        self.topic = topic
+        self.is_foreign = topic.name != desk.names.dlq
+        self.held = {place.partition: span for place, span in held.items()}
+        self._pending = {p: Offsets(desk.state.pending(topic.id, p, span)) for p, span in self.held.items()}
+        self._marks: dict[int, list[tuple[Settled, Offsets]]] = {}
+
+    @classmethod
+    async def open(cls, desk: Desk, name: str | None = None) -> Self:
+        topic = (
+            desk.topic(desk.names.dlq) if name is None else (await desk.cluster.describe([name])).get(name)
+        )
+        if topic is None:
+            raise SetupError(f"the topic {name} does not exist")
+        return cls(desk, topic, await desk.cluster.held(topic.places()))
+
+    def pending(self, partition: int) -> Offsets:
+        return self._pending[partition]
+
+    def decisions(self, letter: Letter) -> list[Settled]:
+        """Oldest first; none while the letter is pending."""
+        number = letter.partition.number
+        if letter.offset in self._pending[number]:
+            return []
+        if number not in self._marks:
+            marks = self.desk.state.settled(self.topic.id, number)
+            self._marks[number] = [(mark, Offsets(mark.offsets())) for mark in marks]
+        return [mark for mark, offsets in self._marks[number] if letter.offset in offsets]
+
+    async def get(self, id: LetterId) -> Letter:
+        found = [letters async for letters in Search(self, Selection(ids=[id]), True).run()]
+        if not found:
+            raise _no_such_letter(self, id)
+        return found[0][0]
+
+
+class Search:
+    def __init__(
+        self, dlq: Dlq, selection: Selection, with_settled: bool, count_settled: bool = False
+    ) -> None:
+        """With `count_settled`, `already_settled` counts every match that is left out as settled."""
+        self.dlq = dlq
+        self.already_settled = 0
+        self.read = self.total = 0  # offsets
+        self.stopped = False
+        self._selection = selection
+        self._with_settled = with_settled
+        self._count_settled = count_settled and not with_settled
+
+    def stop(self) -> None:
+        self.stopped = True
+
+    async def run(self, progress: Progress | None = None) -> AsyncGenerator[list[Letter]]:
+        """Yields lists of one partition's letters, each partition's in order."""
+        wanted, limit = await self._candidates(), self._selection.limit
+        if limit is not None:
+            wanted = await self._oldest(wanted, limit, progress)
+        async with aclosing(self._matches(wanted, lambda _: False, progress)) as matches:
+            async for letters in matches:
+                yield letters
+
+    async def problems(self, progress: Progress | None = None) -> list[Problem]:
+        problems = Problems()
+        async for letters in self.run(progress):
+            problems.add(letters)
+        return problems.largest_first()
+
+    async def _candidates(self) -> dict[int, Offsets]:
+        """The offsets that have to be read."""
+        dlq, selection = self.dlq, self._selection
+        for id in selection.ids:
+            if id.offset not in dlq.held.get(id.partition, ()):
+                raise _no_such_letter(dlq, id)
+        starts = {}
+        if selection.since is not None:
+            starts = await dlq.desk.cluster.reached(dlq.topic.places(), selection.since)
+        candidates = {}
+        for number, held in dlq.held.items():
+            start = max(held.start, starts.get(Place(dlq.topic.name, number), 0))
+            stop = held.stop if selection.ends is None else min(held.stop, selection.ends.get(number, 0))
+            pending = dlq.pending(number)
+            if selection.ids:
+                offsets = sorted({o for p, o in selection.ids if p == number and start <= o < stop})
+                whole = Offsets(range(offset, offset + 1) for offset in offsets)
+                unsettled = Offsets(range(offset, offset + 1) for offset in offsets if offset in pending)
+            else:
+                whole = Offsets([range(start, stop)])
+                unsettled = Offsets(
+                    range(max(s.start, start), min(s.stop, stop)) for s in spans.from_edges(pending.edges)
+                )
+            if self._with_settled or (self._count_settled and selection.looks_inside):
+                candidates[number] = whole
+            else:
+                candidates[number] = unsettled
+                self.already_settled += len(whole) - len(unsettled)
+        return candidates
+
+    async def _oldest(
+        self, wanted: dict[int, Offsets], limit: int, progress: Progress | None
+    ) -> dict[int, Offsets]:
+        """The oldest matches, so that a preview and its run mean the same ones."""
+        times: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
+        offsets: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
+        async for letters in self._matches(
+            wanted, lambda p: len(times.get(p.partition, ())) >= limit, progress
+        ):
+            number = letters[0].partition.number
+            room = limit - len(times[number])
+            times[number].extend([letter.timestamp for letter in letters[:room]])
+            offsets[number].extend([letter.offset for letter in letters[:room]])
+        oldest: defaultdict[int, Offsets] = defaultdict(Offsets)
+        for _, number, offset in islice(
+            heapq.merge(*(zip(times[p], repeat(p), offsets[p], strict=False) for p in times)), limit
+        ):
+            oldest[number].add(offset, offset + 1)
+        return oldest
+
+    async def _matches(
+        self, wanted: Mapping[int, Offsets], enough: Callable[[Place], bool], progress: Progress | None
+    ) -> AsyncGenerator[list[Letter]]:
+        dlq, desk = self.dlq, self.dlq.desk
+        places = [Place(dlq.topic.name, number) for number in wanted]
+        rounds = [
+            {place: stretch for place, stretch in zip(places, stretches, strict=True) if stretch}
+            for stretches in zip_longest(*(offsets.stretches(_BRIDGED_GAP) for offsets in wanted.values()))
+        ]
+        self.read, self.total = 0, sum(map(len, wanted.values()))
+        scanner = Scanner(desk.link.clients, desk.names.own_group("read"))
+        async with aclosing(read_letters(scanner, rounds, enough)) as lists:
+            async for letters in lists:
+                if self.stopped:
+                    return
+                number = letters[0].partition.number
+                letters = wanted[number].among(letters)
+                self.read += len(letters)
+                for letter in letters if dlq.is_foreign else ():
+                    foreign.adopt(letter)
+                letters = self._selection.among(letters)
+                if not self._with_settled:
+                    matching, letters = len(letters), dlq.pending(number).among(letters)
+                    self.already_settled += matching - len(letters)
+                if letters:
+                    yield letters
+                if progress:
+                    progress(self.read, self.total)
+
+
+def _no_such_letter(dlq: Dlq, id: LetterId) -> SidingError:
+    return SidingError(f"{dlq.topic.name} holds no dead letter {id}")

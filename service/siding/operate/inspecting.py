@@ -1,0 +1,95 @@
+"""What is told of a dead letter."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from siding.core import display, headers
+from siding.core.display import Shown
+from siding.core.headers import Headers
+from siding.core.letter import Letter, LetterId
+from siding.core.problems import Problem
+from siding.core.state import Skip
+from siding.operate.dlq import Dlq
+from siding.operate.origins import fetch_origins, history_of
+
+
+class Decision(Struct):
+    action: str
+    by: str
+    at: int
+
+
+class Payload(Struct):
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+    shown: Shown  # the value
+
+    def exact(self) -> dict[str, Any]:
+        """For JSON, without loss."""
+        pairs = [{"key": name} | display.exact("value", raw) for name, raw in self.headers]
+        decoded = {"avro": self.shown.text} if self.shown.format == "avro" else {}
+        return {
+            **display.exact("key", self.key),
+            **display.exact("value", self.value),
+            **decoded,
+            "headers": pairs,
+        }
+
+
+class Detail(Struct):
+    summary: dict[str, Any]
+    decisions: list[Decision]
+    payload: Payload | None  # None for a stub whose origin is gone
+
+
+def summary(dlq: Dlq, letter: Letter) -> dict[str, Any]:
+    """Topic, partition, offset and timestamp are the origin's."""
+    history, decisions = history_of(dlq.desk, letter), dlq.decisions(letter)
+    return {
+        "id": str(letter.id),
+        "state": decisions[-1].action if decisions else "pending",
+        "dead_at": letter.timestamp,
+        "topic": history.topic,
+        "partition": history.partition,
+        "offset": history.offset,
+        "timestamp": history.timestamp,
+        "group": headers.text(letter.named.get("siding-group")) or None,
+        "cause": history.cause,
+        "reason": history.reason,
+        "attempts": history.attempts,
+        "replays": history.replays,
+        "first_failed_at": history.first_failed_at or None,
+        "error": history.error,
+        "stub": history.stub,
+        "tool": letter.tool,
+    }
+
+
+def problem_summary(problem: Problem) -> dict[str, Any]:
+    fields = ("count", "cause", "error", "first_seen", "last_seen")
+    return {name: getattr(problem, name) for name in fields} | {"example": str(problem.example)}
+
+
+async def payload(dlq: Dlq, letter: Letter) -> Payload | None:
+    key, value, users = letter.key, letter.value, letter.user_headers()
+    if letter.history().stub:
+        [origin] = await fetch_origins(dlq.desk, [letter])
+        if origin is None:
+            return None
+        key, value, users = origin.key, origin.value, headers.unpack(origin.headers)
+    return Payload(key, value, users, display.show(value))
+
+
+async def detail(dlq: Dlq, id: LetterId) -> Detail:
+    letter = await dlq.get(id)
+    told = summary(dlq, letter)
+    decisions = [Decision(mark.action, mark.by, mark.at) for mark in dlq.decisions(letter)]
+    skips = [
+        Decision("skipped", entry.by, entry.at)
+        for entry in dlq.desk.state.entries.values()
+        if isinstance(entry, Skip) and told["cause"] == "skipped"
+        if entry.partition == told["partition"] and entry.first <= told["offset"] <= entry.last
+    ]
+    return Detail(told, skips + decisions, await payload(dlq, letter))

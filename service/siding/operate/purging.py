@@ -1,0 +1,43 @@
+"""Deletes the front of the DLQ."""
+
+from msgspec import Struct
+
+from siding.core.errors import SidingError
+from siding.core.state import Entry, Settled
+from siding.operate.dlq import Dlq
+
+
+class Purged(Struct):
+    deleted: int
+    pending: int  # of those
+    preview: bool
+
+
+async def purge(dlq: Dlq, before_ms: int, force: bool, preview: bool) -> Purged:
+    """Each partition is cut at its first dead letter that is not older than `before_ms`."""
+    desk, topic = dlq.desk, dlq.topic
+    reached = await desk.cluster.reached(topic.places(), before_ms)
+    cuts = {place: min(offset, dlq.held[place.partition].stop) for place, offset in reached.items()}
+    fronts = {place.partition: range(dlq.held[place.partition].start, cut) for place, cut in cuts.items()}
+    pending = sum(len(span) for p, front in fronts.items() for span in desk.state.pending(topic.id, p, front))
+    purged = Purged(sum(map(len, fronts.values())), pending, preview)
+    if preview:
+        return purged
+    if pending and not force:
+        raise SidingError(
+            f"{pending:,} of the {purged.deleted:,} dead letters are pending, so nothing is deleted: "
+            "replay or discard them, or add --force"
+        )
+
+    def is_outdated(entry: Entry) -> bool:
+        if not isinstance(entry, Settled) or entry.topic_id != topic.id:
+            return False
+        return sum(entry.steps) <= fronts.get(entry.partition, range(0)).stop
+
+    if purged.deleted:
+        await desk.cluster.delete_before(
+            {place: cut for place, cut in cuts.items() if fronts[place.partition]}
+        )
+    if outdated := desk.keys_of(is_outdated):
+        await desk.decide(dict.fromkeys(outdated))
+    return purged

@@ -1,0 +1,185 @@
+"""Replays or discards dead letters, and accounts for each one that was selected."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from contextlib import aclosing
+from math import ceil
+
+from msgspec import Struct
+
+from siding import clock
+from siding.core import foreign, headers
+from siding.core.letter import Letter
+from siding.core.record import History, Record
+from siding.core.selection import Selection
+from siding.kafka.batches import Copy, TooLarge, write_batch
+from siding.operate.desk import Progress
+from siding.operate.dlq import Dlq, Search
+from siding.operate.marks import Marks
+from siding.operate.origins import fetch_origins, history_of
+
+_STUBS_AT_ONCE = 32  # their origins are large
+_WRITES_A_SECOND = 20  # under a rate
+
+
+class Account(Struct):
+    """`selected` is the sum of the counts after it. In a preview, they say what would happen."""
+
+    preview: bool
+    selected: int = 0
+    replayed: int = 0
+    discarded: int = 0
+    already_settled: int = 0
+    not_fetched: int = 0  # stubs whose origin is gone
+    too_large: int = 0
+    other_topic: int = 0  # from a shared DLQ, and not this route's
+    complete: bool = False
+
+    @property
+    def left_pending(self) -> int:
+        return self.not_fetched + self.too_large
+
+
+class Settling(ABC):
+    """Its account is right at any time, also after an error."""
+
+    def __init__(self, search: Search, marks: Marks, preview: bool) -> None:
+        self._search = search
+        self._marks = marks
+        self._account = Account(preview)
+
+    @property
+    def account(self) -> Account:
+        a = self._account
+        a.already_settled = self._search.already_settled
+        a.selected = a.replayed + a.discarded + a.already_settled + a.left_pending + a.other_topic
+        return a
+
+    def stop(self) -> None:
+        """Ends the work once what is under way is marked."""
+        self._search.stop()
+
+    async def run(self, progress: Progress) -> None:
+        search, marks = self._search, self._marks
+        try:
+            async with aclosing(search.run(progress)) as lists:
+                async for letters in lists:
+                    left = len(letters)
+                    for part in self._cut(letters):
+                        if search.stopped:
+                            return
+                        await self._settle(part)
+                        if marks.batch_is_over():
+                            await marks.write()
+                        left -= len(part)
+                        progress(search.read - left, search.total)
+        finally:
+            await marks.write()
+        self._account.complete = not search.stopped
+
+    def _cut(self, letters: list[Letter]) -> list[list[Letter]]:
+        return [letters]
+
+    @abstractmethod
+    async def _settle(self, letters: list[Letter]) -> None: ...
+
+
+class Discard(Settling):
+    def __init__(self, dlq: Dlq, selection: Selection, preview: bool) -> None:
+        search = Search(dlq, selection, with_settled=False, count_settled=True)
+        super().__init__(search, Marks(dlq, "discarded"), preview)
+
+    async def _settle(self, letters: list[Letter]) -> None:
+        if not self._account.preview:
+            self._marks.add(letters)
+        self._account.discarded += len(letters)
+
+
+class Replay(Settling):
+    def __init__(
+        self,
+        dlq: Dlq,
+        selection: Selection,
+        preview: bool,
+        again: bool = False,
+        to_source: bool = False,
+        rate: int | None = None,
+    ) -> None:
+        search = Search(dlq, selection, with_settled=again, count_settled=True)
+        super().__init__(search, Marks(dlq, "replayed"), preview)
+        desk, names = dlq.desk, dlq.desk.names
+        self.target = desk.topic(names.source if to_source else names.due)
+        self._dlq = dlq
+        self._desk = desk
+        self._rate = None if preview else rate
+        self._next_write_at = 0.0
+        # Only the router knows a stub from a tombstone.
+        self._router_fetches = desk.route.handler is not None and self.target.name != names.source
+
+    def _cut(self, letters: list[Letter]) -> list[list[Letter]]:
+        size = ceil(self._rate / _WRITES_A_SECOND) if self._rate else len(letters)
+        if any(letter.named.get("siding-stub") for letter in letters):
+            size = min(size, _STUBS_AT_ONCE)
+        return [letters[start : start + size] for start in range(0, len(letters), size)]
+
+    async def _settle(self, letters: list[Letter]) -> None:
+        letters, copies = await self._copies_of(letters)
+        if self._account.preview:
+            self._account.replayed += len(letters)
+            return
+        await self._wait_for_turn(len(letters))
+        errors = await write_batch(self._desk.link, self.target.name, copies)
+        confirmed = [letter for index, letter in enumerate(letters) if index not in errors]
+        self._marks.add(confirmed)
+        self._account.replayed += len(confirmed)
+        refusals = [error for error in errors.values() if not isinstance(error, TooLarge)]
+        self._account.too_large += len(errors) - len(refusals)
+        if refusals:
+            raise refusals[0]
+
+    async def _wait_for_turn(self, count: int) -> None:
+        if self._rate:
+            now = clock.now().steady
+            turn = max(self._next_write_at, now)
+            self._next_write_at = turn + count / self._rate
+            await asyncio.sleep(turn - now)
+
+    async def _copies_of(self, batch: list[Letter]) -> tuple[list[Letter], list[Copy]]:
+        """The letters that can be replayed, and the copy of each."""
+        desk = self._desk
+        told = [(letter, history_of(desk, letter)) for letter in batch]
+        if self._dlq.is_foreign:
+            # A letter that names no origin has the DLQ as its topic.
+            ours = {*desk.topics, self._dlq.topic.name}
+            told = [(letter, history) for letter, history in told if history.topic in ours]
+            self._account.other_topic += len(batch) - len(told)
+        origins = iter(await fetch_origins(desk, [letter for letter, history in told if history.stub]))
+        letters, copies = [], []
+        for letter, history in told:
+            origin = next(origins) if history.stub else None
+            if history.stub and origin is None:
+                self._account.not_fetched += 1
+                continue
+            letters.append(letter)
+            if not self._account.preview:
+                copies.append(self._copy(letter, history, origin))
+        return letters, copies
+
+    def _copy(self, letter: Letter, before: History, origin: Record | None) -> Copy:
+        history = History(before.topic, before.partition, before.offset, before.timestamp)
+        history.replays = before.replays + 1
+        key, value, users = letter.key, letter.value, letter.user_headers()
+        if (
+            origin
+            and self._router_fetches
+            and letter.tool == "siding"
+            and before.topic == self._desk.names.source
+        ):
+            history.stub = True
+        elif origin:
+            key, value, users = origin.key, origin.value, headers.unpack(origin.headers)
+            history.timestamp = origin.timestamp
+        elif letter.tool != "siding":
+            users = [header for header in users if not foreign.is_bookkeeping(letter.tool, header[0])]
+        partition = history.partition % self.target.partitions
+        return partition, key, value, users + headers.write(history, self._desk.names.group)

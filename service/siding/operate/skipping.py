@@ -1,0 +1,115 @@
+"""Dead-letters source records that are not finished."""
+
+import asyncio
+import random
+
+from msgspec import Struct
+
+from siding import clock
+from siding.core import checkpoint, headers, spans
+from siding.core.errors import SetupError, SidingError
+from siding.core.outcomes import Cause, Failure
+from siding.core.policy import Policy
+from siding.core.record import Place, Record
+from siding.core.state import Entry, Skip
+from siding.core.tally import Tally
+from siding.kafka.forwarder import Forwarder
+from siding.observe.lag import Lag, Surveyor
+from siding.operate.desk import Desk, Progress, check_partition
+from siding.operate.status import source_lags
+
+_RECORDS_AT_ONCE = 200
+_PASSING_ERRORS = {"MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE"}  # the record then becomes a stub
+
+
+class Skipped(Struct):
+    partition: int
+    first: int
+    last: int
+    unfinished: int  # offsets of the range that the last commit does not count as finished
+    preview: bool
+
+
+async def skip(desk: Desk, number: int, offsets: range, preview: bool, progress: Progress) -> Skipped:
+    source = desk.topic(desk.names.source)
+    check_partition(source, number)
+    place = Place(source.name, number)
+    lags, commits = await asyncio.gather(
+        source_lags(desk, Surveyor(desk.link), [place]),
+        desk.cluster.committed(desk.route.group, source.places()),
+    )
+    lag = lags[place]
+    if offsets.stop > lag.end:
+        last = f"its last offset is {lag.end - 1}" if lag.end else "it is empty"
+        raise SetupError(f"partition {number} has no offset {offsets[-1]}: {last}")
+    committed, metadata = commits.get(place, (0, ""))
+    finished = checkpoint.decode(metadata, committed, source.id).finished
+    unfinished = spans.without(offsets, [range(lag.committed), *finished])
+    if not unfinished:
+        oldest = f"the oldest unfinished offset is {lag.head.offset}" if lag.head else "nothing is unfinished"
+        raise SetupError(
+            f"already handled or moved aside, so there is nothing to skip: {oldest} in partition {number}"
+        )
+    offsets = range(unfinished[0].start, unfinished[-1].stop)
+    if not desk.route.handler:
+        await _check_movable(desk, offsets, lag)
+    if not preview and desk.route.handler:
+        await _tell_router(desk, number, offsets, {p.partition: at for p, (at, _) in commits.items()})
+    elif not preview:
+        await _skip_for_application(desk, place, offsets, progress)
+    return Skipped(number, offsets.start, offsets[-1], sum(map(len, unfinished)), preview)
+
+
+async def _tell_router(desk: Desk, number: int, offsets: range, committed: dict[int, int]) -> None:
+    topic_id = desk.topic(desk.names.source).id
+
+    def is_over(entry: Entry) -> bool:
+        return isinstance(entry, Skip) and (
+            entry.topic_id != topic_id or entry.last < committed.get(entry.partition, 0)
+        )
+
+    key = b"skip/%d/%d-%d" % (number, offsets.start, offsets[-1])
+    entry = Skip(topic_id, number, offsets.start, offsets[-1], **desk.signature())
+    await desk.decide({**dict.fromkeys(desk.keys_of(is_over)), key: entry})
+
+
+async def _check_movable(desk: Desk, offsets: range, lag: Lag) -> None:
+    desk.topic(desk.names.dlq)
+    if members := await desk.cluster.members(desk.route.group):
+        raise SetupError(
+            f"this route has no handler, so a skip moves the offset of the group {desk.route.group}: "
+            f"stop its consumers first ({len(members)} running)"
+        )
+    if lag.head and offsets.start > lag.head.offset:
+        raise SetupError(
+            f"the group stands at offset {lag.head.offset}, so a skip must start there: "
+            "moving its offset would pass over the records between"
+        )
+
+
+async def _skip_for_application(desk: Desk, place: Place, offsets: range, progress: Progress) -> None:
+    """The offset moves only over records whose dead letters are confirmed."""
+    route = desk.route
+    for start in offsets[::_RECORDS_AT_ONCE]:
+        stretch = range(start, min(start + _RECORDS_AT_ONCE, offsets.stop))
+        if records := await desk.link.scanner.read({place: stretch}):
+            await _dead_letter(desk, records)
+        await desk.cluster.move_offset(route.group, place, stretch.stop)
+        progress(stretch.stop - offsets.start, len(offsets))
+
+
+async def _dead_letter(desk: Desk, records: list[Record]) -> None:
+    names, tally, ledger = desk.names, Tally(), records[0].partition.ledger
+    policy = Policy(names, [], 0, desk.route.deadline, random.random)
+    failure = Failure(Cause.SKIPPED, f"skipped by {desk.signature()['by']}")
+    headers.recall(records, names.source, names.group)
+    ledger.take(records)
+    moves = [policy.charge(record, failure, clock.now().wall_ms) for record in records]
+    Forwarder(desk.link, names, tally, lambda: None).forward(moves)
+    while ledger.unfinished:
+        errors = tally.forward_errors
+        # A record that is too large fails once by itself; its stub must not fail too.
+        if (refusals := errors.keys() - _PASSING_ERRORS) or errors.total() > len(records):
+            records[0].partition.disown()
+            raise SidingError(f"Kafka: cannot write to {names.dlq}: {', '.join(sorted(refusals or errors))}")
+        await asyncio.sleep(0.01)
