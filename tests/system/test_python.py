@@ -10,13 +10,14 @@ import psutil
 import pytest
 
 from tests.support.fates import fate
+from tests.support.instance import SIDING
 from tests.support.waiting import wait_until
 
 both_kinds = pytest.mark.parametrize("kind", ["python", "python-async"])
 
 # Runs the value of a record that starts with "!" as Python, and treats the others as scripted.
 MISBEHAVING = """
-import asyncio, ctypes, os, signal, sys, siding
+import asyncio, ctypes, os, signal, sys, time, siding
 
 def plain(record):
     if record.value.startswith(b"!"):
@@ -54,8 +55,8 @@ def module_of(route):
     return route.app.directory.with_name(route.app.handler["python"].partition(":")[0] + ".py")
 
 
-def stepped_aside(route, header="cause"):
-    return {copy.origin: copy.siding.get(header) for copy in route.tier("15m").read()}
+def stepped_aside(route):
+    return {copy.origin: copy.siding["cause"] for copy in route.tier("15m").read()}
 
 
 def workers(instance):
@@ -120,6 +121,19 @@ def test_a_call_that_never_yields_costs_only_itself(route_with, siding):
     assert stepped_aside(route) == dict.fromkeys(bad, "timeout")
     assert_spent_no_attempt(route, healthy)
     wait_until(lambda: len(workers(instance)) == 1)
+
+
+@pytest.mark.parametrize("kind", ["python-async"])
+def test_calls_that_a_blocked_loop_made_late_are_not_timed_out(route_with, siding):
+    route = route_with(handler={"timeout": "1s"})
+    healthy = route.source.produce_many([b"ok"] * 5)
+    route.source.produce(b"!time.sleep(1.5); raise siding.Reject")
+    healthy += route.source.produce_many([b"ok"] * 5)
+    siding(route)
+    route.wait_until_committed()
+
+    assert not stepped_aside(route).keys() & set(healthy)
+    assert route.app.done() == set(healthy)
 
 
 @both_kinds
@@ -294,6 +308,46 @@ def test_a_stop_that_signals_every_process_still_drains(route_with, siding, tmp_
     assert [call.outcome for call in route.app.calls(origin)] == ["done"]
     assert route.committed() == {0: 1}
     assert (tmp_path / "hook ran").exists()
+
+
+@both_kinds
+def test_a_call_that_outlasts_the_drain_spends_no_attempt(route_with, siding):
+    route = route_with()
+    route.source.produce(fate("hang"))
+    instance = siding(route, drain_timeout="1s")
+    route.app.wait_for_calls(1)
+    [worker] = workers(instance)
+    instance.stop()
+
+    assert is_gone(worker)
+    assert not any(route.committed().values())
+    assert stepped_aside(route) == {}
+
+
+@both_kinds
+def test_skip_stops_a_call_in_flight(route_with, siding):
+    route = route_with(handler={"timeout": "5m"})
+    skipped, neighbour = route.source.produce_many([fate("hang")] * 2)
+    instance = siding(route)
+    route.app.wait_for_calls(2)
+    skip = ["skip", "-c", instance.file, "--partition", "0", "--offset", "0", "--yes"]
+    subprocess.run([SIDING, *skip], check=True)
+
+    assert [(dead.origin, dead.siding["cause"]) for dead in route.dlq.read(1)] == [(skipped, "skipped")]
+    route.app.release()
+    route.wait_until_committed()
+    assert_spent_no_attempt(route, [neighbour])
+
+
+def test_data_is_the_decoded_value(route_with, siding, tmp_path):
+    schema = tmp_path / "order.avsc"
+    schema.write_text('{"type": "record", "name": "Order", "fields": [{"name": "id", "type": "long"}]}')
+    code = "import siding\ndef plain(record): raise siding.Reject(repr(record.data))"
+    route = route_with(code, schema={"avro": str(schema)})
+    route.source.produce_many([b"\x02", b"\x04", None])
+    siding(route)
+
+    assert sorted(dead.siding["error"] for dead in route.dlq.read(3)) == ["None", "{'id': 1}", "{'id': 2}"]
 
 
 def test_importing_siding_is_light():

@@ -64,7 +64,8 @@ class Failed(Message):
 class Heard(Message):
     """Answers a `Cancel`, which shows that the worker's event loop turns."""
 
-    unstoppable: list[int]  # on threads
+    numbers: list[int]
+    unstoppable: list[int]  # those on threads
 
 
 Order = Deliver | Cancel

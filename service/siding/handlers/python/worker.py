@@ -46,7 +46,7 @@ class Worker:
         self._calls: dict[int, Call] = {}  # by number, oldest first
         self._next_number = 1
         self._schemas: dict[str, int] = {}
-        self._unheard: list[list[int]] = []  # the cancellations that the worker has yet to answer
+        self._unheard: set[int] = set()  # cancelled, but the worker has yet to answer
         self._verdicts: dict[int, Setback] = {}  # how cancelled calls end, whatever they go on to do
         self._loss: Setback = Silence.DIED  # how the other calls end if the process does
         self._exit_expected = False
@@ -75,10 +75,12 @@ class Worker:
 
     def abort(self, unwanted: Callable[[Record], bool]) -> None:
         numbers = [n for n, call in self._calls.items() if n not in self._verdicts and unwanted(call[0])]
-        self._cancel(numbers, Silence.ABORTED)
+        self._verdicts.update(dict.fromkeys(numbers, Silence.ABORTED))
+        self._cancel(numbers)
 
     async def close(self) -> None:
         self.taking, self._exit_expected, self._loss = False, True, Silence.ABORTED
+        self.abort(lambda _: True)
         self._process.hang_up()
         await asyncio.wait([self._life], timeout=_GRACE)
         self._kill(Silence.ABORTED)
@@ -86,7 +88,7 @@ class Worker:
 
     def _take(self, report: Report) -> None:
         match report:
-            case Done(numbers) if not self._verdicts:
+            case Done(numbers) if not (self._verdicts or self._unheard):
                 done, pop = self._answers.done, self._calls.pop
                 for number in numbers:
                     done(pop(number))
@@ -97,8 +99,11 @@ class Worker:
                 if traceback and number not in self._verdicts:
                     self._log_traceback(self._calls[number][0], traceback)
                 self._end(number, failure)
-            case Heard(unstoppable):
-                self._unheard.pop(0)
+            case Heard(numbers, unstoppable):
+                # Only now is it their own fault: until here, another call may have blocked them.
+                for number in self._unheard.intersection(numbers):
+                    self._unheard.remove(number)
+                    self._verdicts.setdefault(number, self._timed_out)
                 self._retire_if_running(unstoppable)
             case Loaded(error) if not self._loaded.done():
                 self.taking = error is None and not self._exit_expected
@@ -109,6 +114,7 @@ class Worker:
 
     def _end(self, number: int, setback: Setback | None) -> None:
         call, setback = self._calls.pop(number), self._verdicts.pop(number, setback)
+        self._unheard.discard(number)
         if setback is None:
             self._answers.done(call)
         else:
@@ -129,24 +135,24 @@ class Worker:
         """One timer serves all calls: it is set for the earliest deadline."""
         self._process.read()
         sent_before = clock.now().steady - self._timeout
-        sent = [(call[0].sent_at, n) for n, call in self._calls.items() if n not in self._verdicts]
+        cancelled = self._unheard.union(self._verdicts)
+        sent = [(call[0].sent_at, n) for n, call in self._calls.items() if n not in cancelled]
         late = [number for _, number in takewhile(lambda entry: entry[0] <= sent_before, sent)]
-        self._cancel(late, self._timed_out)
+        self._cancel(late)
         self._timer = None
         if len(late) < len(sent):
             wait = sent[len(late)][0] - sent_before
             self._timer = self._loop.call_later(max(wait, _TIMEOUT_TICK), self._expire)
 
-    def _cancel(self, numbers: list[int], verdict: Setback) -> None:
+    def _cancel(self, numbers: list[int]) -> None:
         if numbers:
-            self._verdicts.update(dict.fromkeys(numbers, verdict))
-            self._unheard.append(numbers)
+            self._unheard.update(numbers)
             self._process.send(Cancel(numbers))
             self._loop.call_later(_GRACE, self._follow_up, numbers)
 
     def _follow_up(self, cancelled: list[int]) -> None:
         self._process.read()
-        if cancelled in self._unheard:
+        if self._unheard.intersection(cancelled):
             self._kill_as_blocked()
         else:
             self._retire_if_running(cancelled)
@@ -161,13 +167,9 @@ class Worker:
         if self._exit_expected:
             return
         self._log.warning("a worker does not respond, so it is replaced")
-        # Any of its calls may be the one that blocks the others, so being late proves nothing.
-        for numbers in self._unheard:
-            for number in numbers:
-                if self._verdicts.get(number) is self._timed_out:
-                    del self._verdicts[number]
         running = [number for number in self._calls if not self._process.succeeded(number)]
-        alone = len(running) == 1 and any(running[0] in numbers for numbers in self._unheard)
+        # Among several, any may be the one that blocks the others, so being late proves nothing.
+        alone = len(running) == 1 and running[0] in self._unheard
         self._kill(self._timed_out if alone else Silence.DIED)
 
     def _retire(self) -> None:

@@ -6,7 +6,7 @@ import inspect
 import io
 import json
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from siding.api import Record
@@ -30,7 +30,9 @@ class Runner:
         self._context = contextvars.copy_context()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._flush_due = False
-        self._readers: list[Callable[[io.BytesIO], Any]] = []  # by schema number
+        # Reported in halves, so that Siding refills one while the other runs.
+        self._half = concurrency // 2
+        self._schemas: list[str] = []
         self._start: Callable[[Calls], None] = (
             partial(self._start_tasks, function)
             if is_async(function)
@@ -45,18 +47,14 @@ class Runner:
             self._start(self._decoded(order) if order.decode else enumerate(order.records, order.first))
 
     def _decoded(self, order: Deliver) -> Calls:
-        import fastavro
-
-        for definition in order.new_schemas:
-            schema = fastavro.parse_schema(json.loads(definition))
-            self._readers.append(partial(fastavro.schemaless_reader, writer_schema=schema))
+        self._schemas += order.new_schemas
         calls = dict(enumerate(order.records, order.first))
         for index, schema_number, start in order.decode:
             number, record = order.first + index, order.records[index]
             value = io.BytesIO(record.value or b"")
             value.seek(start)
             try:
-                record.data = self._readers[schema_number](value)
+                record.data = _reader(self._schemas[schema_number])(value)
             except Exception as error:
                 self._reporter.send(Failed(number, Failure(Cause.DESERIALIZATION, last_line(error))))
                 del calls[number]
@@ -64,7 +62,7 @@ class Runner:
 
     def _cancel(self, numbers: list[int]) -> None:
         self._reporter.flush()
-        self._reporter.send(Heard([number for number in numbers if number not in self._tasks]))
+        self._reporter.send(Heard(numbers, [number for number in numbers if number not in self._tasks]))
         for number in numbers:
             if task := self._tasks.get(number):
                 task.cancel()
@@ -83,7 +81,9 @@ class Runner:
             self._reporter.send(failed(number, error))
         else:
             self._reporter.done(number)
-            if not self._flush_due:
+            if len(self._reporter.unsent) >= self._half:
+                self._reporter.flush()
+            elif not self._flush_due:
                 self._flush_due = True
                 self._loop.call_soon(self._flush)
         del self._tasks[number]
@@ -104,6 +104,13 @@ class Runner:
                 self._reporter.done(number)
         except BaseException as error:
             self._reporter.send(failed(number, error))
+
+
+@cache
+def _reader(definition: str) -> Callable[[io.BytesIO], Any]:
+    import fastavro
+
+    return partial(fastavro.schemaless_reader, writer_schema=fastavro.parse_schema(json.loads(definition)))
 
 
 def _is_unfinished(result: object) -> bool:
