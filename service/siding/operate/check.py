@@ -1,0 +1,180 @@
+"""Finds what would keep a route from running safely. It changes nothing."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from functools import partial
+from typing import Literal, NamedTuple
+
+from siding.config.models import Route
+from siding.core.errors import SetupError, SidingError
+from siding.handlers.guards import Guards
+from siding.kafka import provision
+from siding.kafka.acls import acls
+from siding.kafka.clients import Clients
+from siding.kafka.cluster import TIMEOUT, Cluster, Topic
+from siding.kafka.errors import NoPermission
+from siding.kafka.provision import Need
+from siding.kafka.scanner import Scanner
+
+SAMPLE = 50  # records
+_OWN_GROUPS = ("scheduler", "router")
+
+
+class Finding(NamedTuple):
+    """A `problem` needs a change. What is `unchecked` could not be reached."""
+
+    level: Literal["problem", "unchecked", "warning", "note"]
+    message: str
+
+
+def check_files(properties: Mapping[str, str], routes: list[Route]) -> None:
+    """Raises SetupError for what the client, or a schema's parser, refuses. Nothing connects."""
+    trials: list[Callable[[], object]] = [lambda: Clients(properties).rehearse()]
+    trials += [partial(Guards, route) for route in routes if route.handler]
+    mistakes = []
+    for trial in trials:
+        try:
+            trial()
+        except SetupError as error:
+            mistakes.append(str(error))
+    if mistakes:
+        raise SetupError("\n".join(dict.fromkeys(mistakes)))
+
+
+class Inspection:
+    def __init__(self, cluster: Cluster, scanner: Scanner, route: Route, routes: list[Route]) -> None:
+        self._cluster = cluster
+        self._scanner = scanner
+        self._route = route
+        self._reads_a_dlq = any(other.names.dlq == route.topic for other in routes)
+        self._needs = [need for need in provision.needs(route) if need.name != route.topic]
+        self._found: dict[str, Topic] = {}
+        self._missing: set[str] = set()
+        self._configs: dict[str, dict[str, str]] = {}
+        self._readable = True
+
+    async def findings(self) -> list[Finding]:
+        await self._survey()
+        found = [finding async for finding in self._permissions()]
+        found += [finding async for finding in self._missing_topics()]
+        found += [
+            finding for need in self._needs if need.name in self._configs for finding in self._settings(need)
+        ]
+        return found + await self._newest_records()
+
+    async def _survey(self) -> None:
+        """Asks about each topic by itself, so that one that is forbidden does not hide the others."""
+        for name in (self._route.topic, *(need.name for need in self._needs)):
+            try:
+                if described := await self._cluster.describe([name]):
+                    self._found |= described
+                    self._configs |= await self._cluster.configs([name])
+                else:
+                    self._missing.add(name)
+            except NoPermission:
+                continue
+
+    async def _permissions(self) -> AsyncIterator[Finding]:
+        route = self._route
+        topics = [route.topic, *(need.name for need in self._needs)]
+        groups = [route.group, *map(route.names.own_group, _OWN_GROUPS)]
+        for acl in acls([route]):
+            names = filter(acl.covers, topics if acl.resource == "topic" else groups)
+            for name in names if acl.holder == "run" else ():
+                allowed = await self._cluster.allowed(acl.resource, name)
+                # Whether a topic can be created is tried, where it is missing.
+                lacking = (
+                    [] if allowed is None else [o for o in acl.operations if o not in {*allowed, "Create"}]
+                )
+                if lacking:
+                    self._readable &= not (
+                        acl.resource == "topic" and name == route.topic and "Read" in lacking
+                    )
+                    yield Finding(
+                        "problem", f"no permission to {', '.join(lacking)} on the {acl.resource} {name}"
+                    )
+                    if acl.resource == "group":
+                        break
+
+    async def _missing_topics(self) -> AsyncIterator[Finding]:
+        route = self._route
+        if route.topic in self._missing:
+            if self._reads_a_dlq:
+                yield Finding(
+                    "note", f"the source topic {route.topic} is another route's DLQ, and not made yet"
+                )
+            else:
+                yield Finding("problem", f"the source topic {route.topic} does not exist")
+        for need in self._needs:
+            if need.name not in self._missing:
+                continue
+            if not route.topics.create:
+                yield Finding(
+                    "problem", f"{need.name} does not exist; create it with `siding topics --create`"
+                )
+            elif route.topic in self._configs:
+                yield await self._try_creating(need)
+
+    async def _try_creating(self, need: Need) -> Finding:
+        source = self._route.topic
+        spec = provision.specify(self._route, need, self._found[source], self._configs[source])
+        try:
+            await provision.create(self._cluster, [spec], rehearse=True)
+        except NoPermission:
+            return Finding("problem", f"{need.name} does not exist, and there is no permission to Create it")
+        except SidingError as error:
+            return Finding("problem" if isinstance(error, SetupError) else "unchecked", str(error))
+        return Finding("note", f"{need.name} does not exist yet; `siding run` will create it")
+
+    def _settings(self, need: Need) -> Iterator[Finding]:
+        configs = self._configs[need.name]
+        yield from (Finding("problem", hazard) for hazard in provision.hazards(need, configs))
+        yield from _size(need, configs, self._configs.get(self._route.topic, {}))
+        if "delete" in configs.get("cleanup.policy", "") and int(configs.get("retention.bytes", -1)) >= 0:
+            yield Finding(
+                "warning", f"{need.name} drops unread records when it fills: set its retention.bytes to -1"
+            )
+
+    async def _newest_records(self) -> list[Finding]:
+        """Passes them through the guards, as `run` would."""
+        route, source = self._route, self._found.get(self._route.topic)
+        if not (route.handler and route.schema_ and source and self._readable):
+            return []
+        held = await self._cluster.held(source.places())
+        filled = [(place, span) for place, span in held.items() if span][:SAMPLE]
+        records = await self._scanner.read(
+            {place: span[-(SAMPLE // len(filled)) :] for place, span in filled}
+        )
+        if not (records := [record for record in records if record.value is not None]):
+            return [Finding("note", f"the schema was not tried: {route.topic} has no recent values")]
+        guards = Guards(route)
+        try:
+            _, refused = await asyncio.wait_for(guards.check(records), TIMEOUT)
+        except TimeoutError:
+            return [
+                Finding(
+                    "unchecked",
+                    f"the schema registry is out of reach: {guards.obstacle or 'no answer in time'}",
+                )
+            ]
+        if not refused:
+            return [Finding("note", f"the schema fits the newest {len(records)} records")]
+        record, failure = refused[-1]
+        message = (
+            f"{len(refused)} of the newest {len(records)} records would go to the DLQ unseen, such as "
+            f"partition {record.partition.number}, offset {record.offset}: {failure.error}"
+        )
+        # A few bad records are what Siding is for; a wrong schema refuses most.
+        return [Finding("problem" if 2 * len(refused) > len(records) else "warning", message)]
+
+
+def _size(need: Need, configs: Mapping[str, str], source_configs: Mapping[str, str]) -> Iterator[Finding]:
+    if short := provision.too_small(need, configs, source_configs):
+        enough = int(source_configs["max.message.bytes"]) + provision.HEADER_ROOM
+        advice = f"raise its max.message.bytes to {enough}"
+        if short > provision.OWN_HEADERS:
+            yield Finding("problem", f"{need.name} is too small for the source's records: {advice}")
+        else:
+            yield Finding(
+                "warning", f"{need.name} has no room for headers on the source's largest records: {advice}"
+            )

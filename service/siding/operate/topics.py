@@ -1,0 +1,67 @@
+"""The topics that a file needs, as they are to be made."""
+
+from typing import NamedTuple
+
+from siding.config.models import Route
+from siding.core.errors import SetupError
+from siding.kafka import provision
+from siding.kafka.cluster import Cluster, Topic
+
+
+class Wanted(NamedTuple):
+    """None stands for what only the cluster can tell."""
+
+    name: str
+    kind: str
+    source: str
+    partitions: int | None
+    replication: int | None
+    configs: dict[str, str]
+    exists: bool | None
+
+
+def offline(routes: list[Route]) -> list[Wanted]:
+    return [wanted for route in routes for wanted in _of_route(route, Topic(route.topic, "", 0, 0), {}, None)]
+
+
+async def online(cluster: Cluster, routes: list[Route]) -> list[Wanted]:
+    own = {wanted.name for wanted in offline(routes)}
+    found = await cluster.describe(own | {route.topic for route in routes})
+    if absent := [route.topic for route in routes if route.topic not in found and route.topic not in own]:
+        raise SetupError("\n".join(f"the source topic {name} does not exist" for name in absent))
+    sources = dict(found)
+    configs = await cluster.configs({route.topic for route in routes if route.topic in found})
+    listed: list[Wanted] = []
+    # A route may read another's DLQ, which is then the pattern for its topics even before it is made.
+    waiting = list(routes)
+    while waiting:
+        route = waiting.pop(next(i for i, route in enumerate(waiting) if route.topic in sources))
+        for wanted in _of_route(route, sources[route.topic], configs[route.topic], found):
+            listed.append(wanted)
+            sources.setdefault(
+                wanted.name, Topic(wanted.name, "", wanted.partitions or 0, wanted.replication or 0)
+            )
+            configs.setdefault(wanted.name, wanted.configs)
+    return listed
+
+
+def _of_route(
+    route: Route, source: Topic, source_configs: dict[str, str], found: dict[str, Topic] | None
+) -> list[Wanted]:
+    listed = []
+    for need in provision.needs(route):
+        if need.name != route.topic:
+            _, partitions, replication, configs = provision.specify(route, need, source, source_configs)
+            exists = None if found is None else need.name in found
+            listed.append(
+                Wanted(
+                    need.name,
+                    need.kind,
+                    route.topic,
+                    partitions or None,
+                    replication or None,
+                    configs,
+                    exists,
+                )
+            )
+    return listed
