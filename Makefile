@@ -3,7 +3,7 @@ BIN := .venv/bin
 # System tests mostly wait for Kafka, so more of them run at once than there are cores.
 JOBS ?= 4
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench soak
 
 demo: .venv/.base
 	@$(BIN)/siding demo
@@ -19,6 +19,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m bench $(ARGS)
+
+soak: .venv/.dev
+	$(BIN)/python -m tests.faults $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Siding needs Python 3.11 or later: make PYTHON=python3.11")'
