@@ -1,0 +1,123 @@
+"""Three Kafka nodes, with three replicas of everything and two in sync. Siding reaches them by a proxy."""
+
+import os
+import struct
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+from confluent_kafka import KafkaException
+
+from tests.faults.history import Commit
+from tests.support.broker import Broker
+from tests.support.process import ROOT, Child, free_port
+from tests.support.topics import Kafka, Topic
+from tests.support.waiting import wait_until
+
+NODES = (1, 2, 3)
+SESSION_SECONDS = 6
+PATIENCE = 180
+# Nodes are started again and again on few cores, so a quick start matters more than peak speed.
+_QUICK_JAVA = {"JDK_JAVA_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+_SETTINGS = {
+    "listener.security.protocol.map": "DIRECT:PLAINTEXT,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT",
+    "inter.broker.listener.name": "DIRECT",
+    "default.replication.factor": 3,
+    "offsets.topic.replication.factor": 3,
+    "min.insync.replicas": 2,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 5000,
+    "group.consumer.session.timeout.ms": SESSION_SECONDS * 1000,
+    # Leaders move only by a fault, and every commit stays in the log.
+    "auto.leader.rebalance.enable": "false",
+    "log.cleaner.backoff.ms": 86_400_000,
+}
+
+
+class Cluster:
+    def __init__(self, directory):
+        direct, proxied, front, controller = ({node: free_port() for node in NODES} for _ in range(4))
+        self.brokers = {}
+        for node in NODES:
+            listeners = f"DIRECT://127.0.0.1:{direct[node]},PROXIED://127.0.0.1:"
+            own = {
+                "node.id": node,
+                "listeners": f"{listeners}{proxied[node]},CONTROLLER://127.0.0.1:{controller[node]}",
+                "advertised.listeners": f"{listeners}{front[node]}",
+                "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{controller[n]}" for n in NODES),
+            }
+            self.brokers[node] = Broker(directory / f"node{node}", _SETTINGS | own, heap="400m")
+        self.direct, self.proxied = (
+            ",".join(f"127.0.0.1:{port}" for port in ports.values()) for ports in (direct, front)
+        )
+        pairs = [f"{front[node]}:{proxied[node]}" for node in NODES]
+        command = [sys.executable, "-m", "tests.faults.proxy", *pairs]
+        self.proxy = Child(command, directory / "proxy.log", cwd=ROOT)
+        self.kafka = Kafka(self.direct, {"reconnect.backoff.max.ms": 1000})
+
+    def __enter__(self):
+        self.launch(NODES)
+        self.wait_until_whole()
+        return self
+
+    def __exit__(self, *_):
+        self.proxy.close()
+        self.kill(NODES)
+
+    def launch(self, nodes):
+        with mock.patch.dict(os.environ, _QUICK_JAVA), ThreadPoolExecutor() as pool:
+            list(pool.map(Broker.launch, [self.brokers[node] for node in nodes]))
+
+    def kill(self, nodes):
+        for node in nodes:
+            self.brokers[node].kill()
+
+    def wait_until_whole(self):
+        for broker in self.brokers.values():
+            broker.wait_until_ready()
+        patiently(lambda: all(len(p.isrs) == len(NODES) for p in self._partitions()))
+
+    def wait_until_replaced(self, node):
+        patiently(lambda: all(p.leader not in (node, -1) for p in self._partitions()))
+
+    def leader(self, topic, partition):
+        return patiently(lambda: max(self._topics()[topic].partitions[partition].leader, 0))
+
+    def coordinator(self, group):
+        describe = self.kafka.admin.describe_consumer_groups
+        return patiently(lambda: describe([group], request_timeout=5)[group].result().coordinator.id)
+
+    def commits(self, epoch):
+        """Every commit that was ever stored, read from Kafka's own log of them."""
+        commits = []
+        for record in Topic(self.kafka, "__consumer_offsets").read():
+            # The key is a type, a group, a topic and a partition. The value is a version and an offset.
+            if record.value and record.key[:2] == b"\0\1":
+                group, rest = _string(record.key[2:])
+                topic, rest = _string(rest)
+                numbers = struct.unpack(">iq", rest[:4] + record.value[2:10])
+                commits.append(Commit(group, topic, *numbers, record.timestamp / 1000 - epoch))
+        return commits
+
+    def _topics(self):
+        return self.kafka.admin.list_topics(timeout=3).topics
+
+    def _partitions(self):
+        return [partition for topic in self._topics().values() for partition in topic.partitions.values()]
+
+
+def patiently(condition, timeout=PATIENCE):
+    """Like `wait_until`, for a cluster that may not answer yet."""
+
+    def attempt():
+        try:
+            return condition()
+        except (KafkaException, TimeoutError):
+            return None
+
+    return wait_until(attempt, timeout)
+
+
+def _string(data):
+    end = 2 + int.from_bytes(data[:2])
+    return data[2:end].decode(), data[end:]

@@ -1,0 +1,78 @@
+"""Numbered records at a steady rate. The seed decides each one's bytes and fate."""
+
+import random
+import threading
+import time
+from functools import partial
+
+from confluent_kafka import Producer
+
+from tests.faults.history import Fate, Sent, digest
+from tests.support.fates import fate
+
+PARTITIONS = 6
+# A script, its fate, and how many records in a thousand have it.
+_SCRIPTS = [
+    ("ok", Fate.HEALTHY, 955),
+    ("sleep=0.1", Fate.SLOW, 9),
+    ("sleep=1", Fate.SLOW, 1),
+    ("error ok", Fate.FLAKY, 20),
+    ("unavailable error ok", Fate.FLAKY, 7),
+    ("reject,once", Fate.MENDABLE, 3),
+    ("error", Fate.POISON, 5),
+]
+_DRAWS = [(script, kind) for script, kind, share in _SCRIPTS for _ in range(share)]
+_KEYS = [None, b"", *(b"\xff\0key-%d" % number for number in range(1000))]
+_HEADERS = [[], [], [("null", None), ("empty", b"")], [("twice", b"\xff\0"), ("a b", b"&="), ("twice", b"1")]]
+_TICK = 0.05
+
+
+class Load:
+    def __init__(self, bootstrap, topics, seed, rate):
+        self.sent = {}
+        self.errors = []
+        self.count = 0
+        self._topics = topics
+        self._random = random.Random(seed)
+        self._rate = rate
+        self._killers = []
+        self._enough = None
+        # It never gives up, so no record's fate is unknown.
+        patient = {"enable.idempotence": True, "delivery.timeout.ms": 0, "reconnect.backoff.max.ms": 1000}
+        sizes = {"linger.ms": 50, "queue.buffering.max.messages": 0}
+        self._producer = Producer({"bootstrap.servers": bootstrap, "log_level": 0} | patient | sizes)
+        self._thread = threading.Thread(target=self._flow, daemon=True)
+        self._thread.start()
+
+    def send_killer(self, topic):
+        self._killers.append(topic)
+
+    def finish(self, at_least=0):
+        self._enough = at_least
+        self._thread.join()
+
+    def _flow(self):
+        started = time.monotonic()
+        while self._enough is None or self.count < self._enough:
+            while self.count < (time.monotonic() - started) * self._rate:
+                self._send(self._random.choice(self._topics), *self._random.choice(_DRAWS), self._random)
+            while self._killers:
+                self._send(self._killers.pop(), "die", Fate.KILLER, random.Random(0))
+            self._producer.poll(0)
+            time.sleep(_TICK)
+        if unconfirmed := self._producer.flush(120):
+            self.errors.append(f"{unconfirmed} records were never confirmed")
+
+    def _send(self, topic, script, kind, chance):
+        key, headers = chance.choice(_KEYS), chance.choice(_HEADERS)
+        value = fate(script) + b"%d;" % self.count + chance.randbytes(chance.randrange(100))
+        report = partial(self._confirmed, topic, Sent(kind, digest(key, value, headers)))
+        self._producer.produce(topic, value, key, chance.randrange(PARTITIONS), report, headers=headers)
+        self.count += 1
+
+    def _confirmed(self, topic, sent, error, message):
+        origin = topic, message.partition(), message.offset()
+        if error or origin in self.sent:
+            self.errors.append(f"Kafka failed a source record at {origin}: {error or 'offset given twice'}")
+        else:
+            self.sent[origin] = sent

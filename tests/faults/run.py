@@ -1,0 +1,125 @@
+"""One fault run under one group protocol: a clean stretch, a rough one, healing, and the history of it."""
+
+import time
+import traceback
+from contextlib import closing
+from typing import NamedTuple
+
+import msgspec
+
+from tests.faults.cluster import patiently
+from tests.faults.fleet import DELAYS, HOSTS, Fleet, handlers
+from tests.faults.history import Copy, History, digest
+from tests.faults.journal import Journal
+from tests.faults.load import PARTITIONS, Load
+from tests.faults.nemesis import Nemesis
+from tests.support.route import Route
+from tests.support.topics import Topic
+
+
+class Plan(NamedTuple):
+    protocol: str
+    rate: int  # records a second
+    records: int  # at least
+    clean: dict[str, int]  # these come first, so that nothing can excuse a repeat that they cause
+    rough: dict[str, int]
+
+
+def run(cluster, directory, plan, seed):
+    kafka, history = cluster.kafka, History(DELAYS)
+    epoch = time.time() - time.monotonic()
+    routes = {
+        way: Route(Topic(kafka, kafka.name(way)).create(PARTITIONS), kafka.name("group"), None, {})
+        for way in handlers(0)
+    }
+    # An outage strikes only the handlers: beside a consumer, it would be the application's to ride out.
+    journals = []
+    for name in ("handlers", "beside"):
+        (directory / name).mkdir(parents=True)
+        journals.append(Journal(directory / name))
+
+    with closing(Fleet(directory, cluster, plan.protocol, routes, history)) as fleet:
+        fleet.open()
+        load = Load(cluster.direct, [route.source.name for route in routes.values()], seed, plan.rate)
+        nemesis = Nemesis(cluster, fleet, load, journals[0], routes, history, seed)
+        try:
+            nemesis.run(plan.clean)
+            _wait_for_progress(routes)
+            nemesis.run(plan.rough)
+            load.finish(plan.records)
+            _heal(cluster, fleet, routes)
+        except Exception:
+            # What was recorded until now may still say why.
+            history.mishaps.append(traceback.format_exc())
+            load.finish()
+
+    history.sent = load.sent
+    history.mishaps += load.errors
+    history.source_records = sum(route.source.count() for route in routes.values())
+    history.calls = [call for journal in journals for call in journal.calls()]
+    history.deaths |= {call.process: call.ended for call in history.calls if call.outcome == "died"}
+    history.copies = [copy for route in routes.values() for copy in _copies(route, epoch)]
+    groups = tuple(f"{route.group}." for route in routes.values())
+    history.commits = [commit for commit in cluster.commits(epoch) if f"{commit.group}.".startswith(groups)]
+    (directory / "history.msgpack").write_bytes(msgspec.msgpack.encode(history))
+    for journal in journals:
+        journal.close()
+    return history
+
+
+def _wait_for_progress(routes):
+    """Until all that was written so far is committed. Then the clean stretch has shown its repeats."""
+    ends = [(topic, group, topic.end_offsets()) for topic, group in _readers(routes)]
+    for topic, group, end in ends:
+        patiently(lambda t=topic, g=group, end=end: all(n >= end[p] for p, n in t.committed(g).items()))
+
+
+def _heal(cluster, fleet, routes):
+    cluster.wait_until_whole()
+    fleet.stop_replaying()
+    _drain(routes)
+    for route in routes.values():
+        assert fleet.replay(route), "a replay failed on a healthy cluster"
+    _drain(routes)
+    for host in HOSTS:
+        fleet.stop(host)
+
+
+def _drain(routes):
+    readers = _readers(routes)
+    behind = {}
+
+    def drained():
+        time.sleep(0.5)
+        # Commits first: a record that hops on meanwhile then shows in the next topic's end offsets.
+        committed = [(topic, topic.committed(group)) for topic, group in readers]
+        behind.clear()
+        behind.update({t.name: (at, ends) for t, at in committed if at != (ends := t.end_offsets())})
+        return not behind
+
+    try:
+        patiently(drained)
+    except AssertionError:
+        raise AssertionError(f"not drained (commits, ends): {behind}") from None
+
+
+def _readers(routes):
+    """Each topic, with the group that reads it."""
+    readers = [(routes["beside"].topic("failed"), f"{routes['beside'].group}.siding.router")]
+    for route in routes.values():
+        readers += [(route.source, route.group), (route.due, route.group)]
+        readers += [(tier, route.scheduler_group) for tier in route.tiers()]
+    return readers
+
+
+def _copies(route, epoch):
+    topics = [*route.tiers(), route.due, route.dlq, route.topic("failed")]
+    for topic in filter(Topic.partitions, topics):
+        for record in topic.read():
+            yield Copy(
+                (record.siding["topic"], *record.origin),
+                digest(record.key, record.value, record.user_headers),
+                record.timestamp / 1000 - epoch,
+                topic.name == route.dlq.name,
+                int(record.siding.get("crashes", 0)),
+            )
