@@ -3,10 +3,12 @@
 import os
 import struct
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
 
 from tests.faults.history import Commit
 from tests.support.broker import Broker
@@ -54,6 +56,7 @@ class Cluster:
         command = [sys.executable, "-m", "tests.faults.proxy", *pairs]
         self.proxy = Child(command, directory / "proxy.log", cwd=ROOT)
         self.kafka = Kafka(self.direct, {"reconnect.backoff.max.ms": 1000})
+        self.kafka.admin = _RenewableAdmin(self.kafka.settings)
 
     def __enter__(self):
         self.launch(NODES)
@@ -72,20 +75,42 @@ class Cluster:
         for node in nodes:
             self.brokers[node].kill()
 
+    def patiently(self, condition):
+        """Like `wait_until`, for a cluster that may not answer yet."""
+
+        def attempt():
+            try:
+                return condition()
+            except (KafkaException, TimeoutError):
+                time.sleep(1)
+                self.kafka.admin.renew()
+                return None
+
+        return wait_until(attempt, PATIENCE)
+
     def wait_until_whole(self):
         for broker in self.brokers.values():
             broker.wait_until_ready()
-        patiently(lambda: all(len(p.isrs) == len(NODES) for p in self._partitions()))
+        self.kafka.admin.renew()
+        self.patiently(lambda: all(len(p.isrs) == len(NODES) for p in self._partitions()))
 
     def wait_until_replaced(self, node):
-        patiently(lambda: all(p.leader not in (node, -1) for p in self._partitions()))
+        self.patiently(lambda: all(p.leader not in (node, -1) for p in self._partitions()))
+
+    def wait_for_progress(self, readers):
+        """Waits until each group has committed all that its topic holds now."""
+        ends = self.patiently(lambda: [topic.end_offsets() for topic, _ in readers])
+        for (topic, group), end in zip(readers, ends, strict=True):
+            self.patiently(lambda t=topic, g=group, e=end: all(n >= e[p] for p, n in t.committed(g).items()))
 
     def leader(self, topic, partition):
-        return patiently(lambda: max(self._topics()[topic].partitions[partition].leader, 0))
+        return self.patiently(lambda: max(self._topics()[topic].partitions[partition].leader, 0))
 
     def coordinator(self, group):
-        describe = self.kafka.admin.describe_consumer_groups
-        return patiently(lambda: describe([group], request_timeout=5)[group].result().coordinator.id)
+        def described():
+            return self.kafka.admin.describe_consumer_groups([group], request_timeout=5)[group].result()
+
+        return self.patiently(described).coordinator.id
 
     def commits(self, epoch):
         """Every commit that was ever stored, read from Kafka's own log of them."""
@@ -106,16 +131,19 @@ class Cluster:
         return [partition for topic in self._topics().values() for partition in topic.partitions.values()]
 
 
-def patiently(condition, timeout=PATIENCE):
-    """Like `wait_until`, for a cluster that may not answer yet."""
+class _RenewableAdmin:
+    """After a broker's restart, a client waits for ever on a group's coordinator that it remembers."""
 
-    def attempt():
-        try:
-            return condition()
-        except (KafkaException, TimeoutError):
-            return None
+    def __init__(self, settings):
+        self._settings = settings | {"log_level": 0}
+        self._clients = []  # the old ones too, since destroying one blocks
+        self.renew()
 
-    return wait_until(attempt, timeout)
+    def renew(self):
+        self._clients.append(AdminClient(self._settings))
+
+    def __getattr__(self, name):
+        return getattr(self._clients[-1], name)
 
 
 def _string(data):

@@ -122,7 +122,10 @@ class Fleet:
 
     def _launch(self, host):
         routes = [
-            self._routes[way].config() | {"tiers": TIERS} | ({"handler": handler} if handler else {})
+            self._routes[way].config()
+            | {"tiers": TIERS}
+            # At the short run's rate, the usual 20 failures would take half as long as all the tiers.
+            | ({"handler": handler, "outage": {"after": 10}} if handler else {})
             for way, handler in handlers(self._ports[host]).items()
         ]
         environment = SOURCE | self.clock.environment | {"JOURNAL": str(self._directory / "handlers")}

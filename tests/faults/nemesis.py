@@ -5,7 +5,7 @@ import signal
 import time
 from contextlib import contextmanager
 
-from tests.faults.cluster import NODES, SESSION_SECONDS, patiently
+from tests.faults.cluster import NODES, SESSION_SECONDS
 from tests.faults.fleet import DELAYS, HOSTS
 from tests.faults.history import Fault
 from tests.faults.load import PARTITIONS
@@ -65,7 +65,9 @@ class Nemesis:
         with self._fault("topic refuses writes"):
             for milliseconds, seconds in ((0, 2), (_A_DAY_MS, 0)):
                 for limit in _TIMESTAMP_LIMITS:
-                    patiently(lambda limit=limit, value=milliseconds: topic.alter(limit, value) or True)
+                    self._cluster.patiently(
+                        lambda limit=limit, value=milliseconds: topic.alter(limit, value) or True
+                    )
                 time.sleep(seconds)
 
     def kill(self):
@@ -115,7 +117,13 @@ class Nemesis:
             self._fleet.kill_application(self._random.choice(HOSTS))
 
     def outage(self):
-        """Every handler fails everything, for longer than all the tiers together."""
+        """Every handler fails everything, for longer than all the tiers together.
+
+        An instance notices that only by new records, so each must first have its share of every source.
+        """
+        for route in self._handled:
+            self._cluster.patiently(lambda r=route: len(r.source.owners(r.group)) == len(HOSTS))
+        self._cluster.wait_for_progress([(route.source, route.group) for route in self._handled])
         with self._fault("outage"):
             self._journal.override("error")
             time.sleep(sum(DELAYS) + 2)

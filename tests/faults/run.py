@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from tests.faults.cluster import patiently
 from tests.faults.fleet import DELAYS, HOSTS, Fleet, handlers
 from tests.faults.history import Copy, History, digest
 from tests.faults.journal import Journal
@@ -44,7 +43,8 @@ def run(cluster, directory, plan, seed):
         nemesis = Nemesis(cluster, fleet, load, journals[0], routes, history, seed)
         try:
             nemesis.run(plan.clean)
-            _wait_for_progress(routes)
+            # Whatever the clean stretch left to repeat shows now, before anything can excuse it.
+            cluster.wait_for_progress(_readers(routes))
             nemesis.run(plan.rough)
             load.finish(plan.records)
             _heal(cluster, fleet, routes)
@@ -67,25 +67,18 @@ def run(cluster, directory, plan, seed):
     return history
 
 
-def _wait_for_progress(routes):
-    """Until all that was written so far is committed. Then the clean stretch has shown its repeats."""
-    ends = [(topic, group, topic.end_offsets()) for topic, group in _readers(routes)]
-    for topic, group, end in ends:
-        patiently(lambda t=topic, g=group, end=end: all(n >= end[p] for p, n in t.committed(g).items()))
-
-
 def _heal(cluster, fleet, routes):
     cluster.wait_until_whole()
     fleet.stop_replaying()
-    _drain(routes)
+    _drain(cluster, routes)
     for route in routes.values():
         assert fleet.replay(route), "a replay failed on a healthy cluster"
-    _drain(routes)
+    _drain(cluster, routes)
     for host in HOSTS:
         fleet.stop(host)
 
 
-def _drain(routes):
+def _drain(cluster, routes):
     readers = _readers(routes)
     behind = {}
 
@@ -98,7 +91,7 @@ def _drain(routes):
         return not behind
 
     try:
-        patiently(drained)
+        cluster.patiently(drained)
     except AssertionError:
         raise AssertionError(f"not drained (commits, ends): {behind}") from None
 
