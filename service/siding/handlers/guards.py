@@ -10,11 +10,17 @@ Refusals = list[tuple[Record, Failure]]
 class Guards:
     def __init__(self, route: Route) -> None:
         self._limit = route.max_record_bytes
+        self._avro = None
+        if route.schema_:
+            # Importing fastavro takes a noticeable part of start-up.
+            from siding.handlers.avro.guard import AvroGuard
+
+            self._avro = AvroGuard(route, route.schema_)
 
     @property
     def obstacle(self) -> str | None:
         """Why a check is waiting, if one is."""
-        return None
+        return self._avro.obstacle if self._avro else None
 
     async def check(self, records: list[Record]) -> tuple[list[Record], Refusals]:
         """The records that pass, in order, and those that do not."""
@@ -25,4 +31,7 @@ class Guards:
         ]
         if refused:
             records = [record for record in records if record.size <= self._limit]
+        if self._avro and (faults := await self._avro.faults(records)):
+            refused += [(record, Failure(Cause.DESERIALIZATION, why)) for record, why in faults.items()]
+            records = [record for record in records if record not in faults]
         return records, refused
