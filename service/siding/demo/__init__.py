@@ -1,0 +1,1 @@
+"""`siding demo`: the real service between made-up orders and a made-up application."""

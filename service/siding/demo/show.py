@@ -1,0 +1,83 @@
+"""Runs the demo: orders, one outage, the view, and the final count."""
+
+import asyncio
+import signal
+import time
+from contextlib import closing
+
+from msgspec import json
+from rich.console import Console
+
+from siding import tasks
+from siding.config.load import parse
+from siding.demo import shop, words
+from siding.demo.journal import Journal
+from siding.demo.screens import LiveScreen, PlainScreen
+from siding.kafka.clients import Clients
+from siding.kafka.embedded import EmbeddedBroker, EmbeddedCluster
+from siding.kafka.link import Link
+from siding.service import ROLES, Service
+
+_TIERS = ["1s", "2s", "4s"]
+_ROUTE = {"topic": "orders", "group": "billing", "tiers": _TIERS, "outage": {"after": 5}}
+_ORDERS_PER_SECOND = 10
+# In seconds from the first order. It comes once an order has been through every tier.
+_OUTAGE_START, _OUTAGE_END = 10.0, 14.0
+_RECOVERY_SECONDS = 2.0
+_FRAME_SECONDS = 0.06
+
+
+class Demo:
+    def __init__(self, seconds: int) -> None:
+        self._seconds = seconds
+        self._journal = Journal(_TIERS)
+        self._application = shop.Application(self._journal.answered)
+        self._interrupted = False
+        self._began = 0.0
+
+    async def run(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, setattr, self, "_interrupted", True)
+        broker = EmbeddedBroker()
+        handler = {"url": await self._application.listen()}
+        settings = parse({"kafka": broker.properties, "routes": [_ROUTE | {"handler": handler}]})
+        [route] = settings.routes
+        clients = Clients(settings.kafka)
+        link = Link(clients, EmbeddedCluster(clients, broker), route.names.own_group("read"))
+        service = Service(link, settings, [route], ROLES)
+        [view] = service.views
+        await service.start()
+
+        self._began = time.monotonic()
+        journal, console = self._journal, Console(highlight=False)
+        traffic = tasks.spawn(self._send_orders(link, route.topic))
+        screen = LiveScreen(console, journal) if console.is_interactive else PlainScreen(journal)
+        with closing(screen):
+            over = False
+            while not over:
+                await asyncio.sleep(_FRAME_SECONDS)
+                if over := traffic.done() and (self._interrupted or not journal.unfinished):
+                    await service.stop()
+                await journal.catch_up(link, route)
+                held = view.route_state is not None and view.route_state() == "held"
+                clock = f"{min(self._elapsed(), self._seconds):.0f}/{self._seconds} s, Ctrl-C ends"
+                screen.draw(self._application.down, held, clock)
+        console.print(words.final_count(journal, route, view.tally))
+
+    async def _send_orders(self, link: Link, topic: str) -> None:
+        has_outage = self._seconds >= _OUTAGE_END + _RECOVERY_SECONDS
+        for number in range(1, self._seconds * _ORDERS_PER_SECOND + 1):
+            at = (number - 1) / _ORDERS_PER_SECOND
+            await asyncio.sleep(at - self._elapsed())
+            if self._interrupted:
+                return
+            self._application.down = has_outage and _OUTAGE_START <= at < _OUTAGE_END
+            # The story of an order that fails is told before the outage, or before the end.
+            limit = _OUTAGE_START if has_outage and at < _OUTAGE_END else self._seconds
+            order = shop.order(number, limit - at)
+            self._journal.sent(number)
+            partition = number % link.cluster.known[topic].partitions
+            await link.writer.write_one(topic, partition, b"%d" % number, json.encode(order))
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._began
