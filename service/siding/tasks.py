@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 _running: set[asyncio.Task[None]] = set()
@@ -28,6 +29,14 @@ def spawn_thread(name: str, work: Callable[[], None]) -> asyncio.Event:
 
     threading.Thread(target=run, name=name, daemon=True).start()
     return ended
+
+
+async def wait_for(event: asyncio.Event, seconds: float) -> None:
+    """Returns when the event is set or the time is up."""
+    if not event.is_set():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await event.wait()
 
 
 def report(loop: asyncio.AbstractEventLoop, error: BaseException) -> None:

@@ -21,9 +21,19 @@ class Move(Struct, eq=False):
     record: Record
     topic: str
     origin_partition: int
-    headers: Headers
-    dead: History | None = None  # set for a dead letter
-    commit_at_once: bool = False  # a repeat of this copy would kill the handler once more
+    commit_at_once: bool  # a repeat of this copy would kill the handler once more
+    history: History | None = None  # None: the record's headers already tell it
+    group: str = ""
+
+    @property
+    def headers(self) -> Headers:
+        """Made when needed, since a copy may wait long for the broker and these take much room."""
+        carried = headers.unpack(self.record.headers)
+        return carried + headers.write(self.history, self.group) if self.history else carried
+
+    @property
+    def dead(self) -> History | None:
+        return self.history if self.history and self.history.reason else None
 
 
 class Policy:
@@ -90,11 +100,4 @@ class Policy:
         return self._move(record, topic, history)
 
     def _move(self, record: Record, topic: str, history: History) -> Move:
-        return Move(
-            record,
-            topic,
-            history.partition,
-            headers.unpack(record.headers) + headers.write(history, self._names.group),
-            history if history.reason else None,
-            history.crashes > 0,
-        )
+        return Move(record, topic, history.partition, history.crashes > 0, history, self._names.group)

@@ -16,6 +16,4 @@ def stub(move: Move, names: Names) -> Move:
     history = replace(headers.read(dict(move.headers), record), reason=Reason.UNCOPYABLE, due_at=0, stub=True)
     key = record.key if len(record.key or b"") <= _MAX_KEY_BYTES else None
     bare = replace(record, key=key, value=None, headers=b"")
-    return Move(
-        bare, names.dlq, history.partition, headers.write(history, names.group), history, move.commit_at_once
-    )
+    return Move(bare, names.dlq, history.partition, move.commit_at_once, history, names.group)

@@ -1,6 +1,6 @@
 """When each record of the retry topics leaves, and where to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from heapq import heapify, heappop, heappush
 from math import ceil
 
@@ -13,6 +13,8 @@ from siding.core.record import Record
 # Covers the time between choosing a due time and stamping the copy.
 _SLACK_MS = 1000
 
+_Entry = tuple[Record, int, int, bool]  # with its due time, its origin's partition, and whether it crashed
+
 
 class Timetable:
     """Jitter leaves due times unordered within a partition, so each record waits for its own."""
@@ -22,50 +24,51 @@ class Timetable:
         self._delays = sorted(set(delays))
         self._jitter = jitter
         self._longest_stays: dict[str, int] = {}
-        self._waiting: dict[int, list[Record]] = {}  # by the millisecond at which they leave
+        self._waiting: dict[int, list[_Entry]] = {}  # by the millisecond at which they leave
         self._times: list[int] = []  # a heap of those milliseconds
 
     def add(self, records: list[Record]) -> None:
+        """Takes records of one partition."""
         waiting = self._waiting
-        for record in records:
-            time = self.leaves_at(record)
+        for time, entry in self._entries(records):
             if time in waiting:
-                waiting[time].append(record)
+                waiting[time].append(entry)
             else:
-                waiting[time] = [record]
+                waiting[time] = [entry]
                 heappush(self._times, time)
 
     def leaves_at(self, record: Record) -> int:
-        """Its due time. One that Retry-After put far off leaves earlier, so as not to hold up the tier."""
-        due_at = headers.number(dict(headers.unpack(record.headers)).get("siding-due-at"))
-        stay = self._longest_stay(record.partition.topic)
-        return min(due_at, record.timestamp + stay) if due_at else record.timestamp
+        return next(self._entries([record]))[0]
 
     def next_time(self) -> int | None:
         return self._times[0] if self._times else None
 
     def take_due(self, wall_ms: int) -> list[Move]:
-        moves: list[Move] = []
+        moves, due = [], self._names.due
         while self._times and self._times[0] <= wall_ms:
-            moves += [self._move(record, wall_ms) for record in self._waiting.pop(heappop(self._times))]
+            for record, due_at, partition, crashed in self._waiting.pop(heappop(self._times)):
+                topic = due if due_at <= wall_ms else self._next_hop(record, due_at - wall_ms)
+                moves.append(Move(record, topic, partition, crashed))
         return moves
 
     def drop(self, partitions: set[Partition]) -> None:
         kept = (
-            (time, [record for record in records if record.partition not in partitions])
-            for time, records in self._waiting.items()
+            (time, [entry for entry in entries if entry[0].partition not in partitions])
+            for time, entries in self._waiting.items()
         )
-        self._waiting = {time: records for time, records in kept if records}
+        self._waiting = {time: entries for time, entries in kept if entries}
         self._times = list(self._waiting)
         heapify(self._times)
 
-    def _move(self, record: Record, wall_ms: int) -> Move:
-        carried = headers.unpack(record.headers)
-        named = dict(carried)
-        remaining = headers.number(named.get("siding-due-at")) - wall_ms
-        topic = self._names.due if remaining <= 0 else self._next_hop(record, remaining)
-        partition = headers.number(named.get("siding-partition"), record.partition.number)
-        return Move(record, topic, partition, carried, None, "siding-crashes" in named)
+    def _entries(self, records: list[Record]) -> Iterator[tuple[int, _Entry]]:
+        """A record leaves when it is due. One that Retry-After put far off hops on, to keep the tier free."""
+        stay = self._longest_stay(records[0].partition.topic) if records else 0
+        for record in records:
+            named = dict(headers.unpack(record.headers))
+            due_at = headers.number(named.get("siding-due-at"))
+            partition = headers.number(named.get("siding-partition"), record.partition.number)
+            time = min(due_at, record.timestamp + stay) if due_at else record.timestamp
+            yield time, (record, due_at, partition, "siding-crashes" in named)
 
     def _next_hop(self, record: Record, remaining_ms: int) -> str:
         if not self._delays:

@@ -153,9 +153,7 @@ class Feed:
 
     async def _keep_committing(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(COMMIT_INTERVAL):
-                    await self._commit_wanted.wait()
+            await tasks.wait_for(self._commit_wanted, COMMIT_INTERVAL)
             self._commit_wanted.clear()
             for step in (self._find_places_again, self._open, self._commit_progress):
                 try:

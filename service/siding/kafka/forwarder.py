@@ -58,8 +58,8 @@ class Forwarder:
         partition = move.record.partition
         partition.busy -= 1
         partition.finish([move.record])
-        if move.dead is not None:
-            self._announce(move.dead)
+        if move.history is not None and move.history.reason:
+            self._announce(move.history)
         if move.commit_at_once:
             self._commit_soon()
 

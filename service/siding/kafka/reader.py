@@ -1,10 +1,9 @@
-"""Fetches records on a thread of its own, and hands them to the event loop in lists."""
+"""Fetches the records of given partitions, and hands them on in lists."""
 
 import asyncio
-import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 import structlog
@@ -21,6 +20,8 @@ log = structlog.get_logger()
 
 _LIST_LENGTH = 1000
 _UNASKED_INTERVAL = 0.1
+_FLOW_SECONDS = 0.06
+_LOOKS_PER_WAIT = 50
 
 
 @dataclass(eq=False)
@@ -39,65 +40,72 @@ class Chunk(NamedTuple):
 
 
 class Reader:
-    """Pulls the next list when it is wanted, and otherwise ten times a second.
+    """Takes the next list when it is wanted, and otherwise ten times a second.
 
     A fast handler so keeps the read-ahead short. Under a slow one the partitions fill up and are stopped one
     by one, so that a long backlog in one does not keep the others waiting in the client's shared queue.
+
+    While records flow, the event loop takes them from the client itself: handing the interpreter's lock to
+    another thread and back costs more than a short list does. A thread only waits for the flow to start.
     """
 
     def __init__(self, consumer: Consumer, idle_wait: float, deliver: Callable[[list[Chunk]], None]) -> None:
         self._consumer = consumer
         self._idle_wait = idle_wait
         self._deliver = deliver
-        self._loop = asyncio.get_running_loop()
-        self._changes: SimpleQueue[tuple[Place, Tap | None] | None] = SimpleQueue()
+        self._changes: dict[Place, Tap | None] = {}
         self._taps: dict[Place, Tap] = {}
-        self._wanted = threading.Event()
-        self._ended = tasks.spawn_thread("reader", self._run)
+        self._wanted, self._changed = asyncio.Event(), asyncio.Event()
+        self._closing = False
+        self._task = tasks.spawn(self._run())
+        self.want_more = self._wanted.set
 
     def start(self, tap: Tap) -> None:
-        self._changes.put((tap.partition.place, tap))
+        self._changes[tap.partition.place] = tap
+        self._changed.set()
         self.want_more()
 
     def stop(self, place: Place) -> None:
-        self._changes.put((place, None))
-
-    def want_more(self) -> None:
-        if not self._wanted.is_set():
-            self._wanted.set()
+        self._changes[place] = None
 
     async def close(self) -> None:
-        self._changes.put(None)
-        self.want_more()
-        await self._ended.wait()
+        self._closing = True
+        self._changed.set()
+        await self._task
 
-    def _run(self) -> None:
-        while True:
-            self._wanted.wait(_UNASKED_INTERVAL)
-            if not self._apply_changes():
-                self._consumer.close()
-                return
-            pulled = messages.pull(self._consumer, _LIST_LENGTH, self._idle_wait if self._taps else 0)
+    async def _run(self) -> None:
+        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "reader")
+        flowing_until = 0.0
+        while not self._closing:
+            if self._changes:
+                changes, self._changes = self._changes, {}
+                self._changed.clear()
+                await loop.run_in_executor(thread, self._apply, changes)
+            if not self._taps:
+                await tasks.wait_for(self._changed, 1.0)
+            if loop.time() < flowing_until or not self._taps:
+                pulled = self._consumer.consume(_LIST_LENGTH, 0)
+            else:
+                pulled = await loop.run_in_executor(
+                    thread, messages.pull, self._consumer, _LIST_LENGTH, self._idle_wait
+                )
             if chunks := self._chunks(pulled):
+                flowing_until = loop.time() + _FLOW_SECONDS
                 self._wanted.clear()
-                self._loop.call_soon_threadsafe(self._deliver, chunks)
+                self._deliver(chunks)
+                await tasks.wait_for(self._wanted, _UNASKED_INTERVAL)
+            if loop.time() < flowing_until:
+                await asyncio.sleep(0 if len(pulled) >= _LIST_LENGTH else self._idle_wait / _LOOKS_PER_WAIT)
+        await loop.run_in_executor(thread, self._consumer.close)
+        thread.shutdown(wait=False)
 
-    def _apply_changes(self) -> bool:
-        """Returns False once the reader is closed."""
-        changes: dict[Place, Tap | None] = {}
-        try:
-            while (change := self._changes.get(not (self._taps or changes), 1.0)) is not None:
-                changes[change[0]] = change[1]
-            return False
-        except Empty:
-            pass
+    def _apply(self, changes: dict[Place, Tap | None]) -> None:
         # Assigning anew fetches at once, where the client's resume may take a second.
         if stops := [TopicPartition(*place) for place in changes if self._taps.pop(place, None)]:
             self._consumer.incremental_unassign(stops)
         if starts := {place: tap for place, tap in changes.items() if tap}:
             self._taps |= starts
             self._consumer.incremental_assign([TopicPartition(*p, tap.offset) for p, tap in starts.items()])
-        return True
 
     def _chunks(self, pulled: list[Any]) -> list[Chunk]:
         chunks = []

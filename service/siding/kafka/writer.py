@@ -43,7 +43,8 @@ class Writer:
         if self._producer is None:
             self._producer = self._make()
         try:
-            self._producer.produce(topic, value, key, partition, report, headers=headers)  # type: ignore[arg-type]
+            # By position, since the client is slow to parse keywords.
+            self._producer.produce(topic, value, key, partition, report, None, 0, headers)  # type: ignore[arg-type]
         except BufferError:
             self._loop.call_soon(report, KafkaError(KafkaError._QUEUE_FULL), None)
         except KafkaException as exception:

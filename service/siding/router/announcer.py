@@ -5,6 +5,8 @@ from structlog.typing import FilteringBoundLogger
 from siding.core.dispatcher import Dispatcher
 from siding.core.record import Call, Now
 
+_WORTH_SAYING = 0.5
+
 
 class Announcer:
     def __init__(self, dispatcher: Dispatcher, log: FilteringBoundLogger) -> None:
@@ -16,10 +18,12 @@ class Announcer:
 
     def announce(self, now: Now) -> None:
         hold, lone = self._hold, self._quarantine.lone
-        if hold.since != self._held_since:
+        # One that its first probe ends was a run of poison, or quick failures overtaking slow successes.
+        lasting = hold.since if hold.since is not None and now.steady - hold.since >= _WORTH_SAYING else None
+        if lasting != self._held_since:
             if self._held_since is not None:
                 self._log.info("the hold has ended", seconds=round(now.steady - self._held_since, 1))
-            if hold.since is not None and (failure := hold.last_failure):
+            if lasting is not None and (failure := hold.last_failure):
                 self._log.warning(
                     f"the route holds: {hold.after} records in a row failed, which looks like an outage",
                     cause=failure.cause,
@@ -27,7 +31,7 @@ class Announcer:
                     until="the handler succeeds with a record; one is tried about every second",
                     to_turn_off="set `outage: false` on the route",
                 )
-            self._held_since = hold.since
+            self._held_since = lasting
         if lone is not self._lone:
             self._lone = lone
             if lone is not None:

@@ -113,7 +113,7 @@ class Router(Listener):
             partition.held = self._dispatcher.hold.since is not None
 
     def committed(self) -> None:
-        if self._dispatcher.quarantine:
+        if self._dispatcher.quarantine or self._dispatcher.hold.since is not None:
             self._answers.wake()
         # Due joins only now: had it joined first, the source would wait for one more rebalance.
         if self._source.in_group and self._dispatcher.reachable:
