@@ -4,6 +4,8 @@ import signal
 import sys
 from contextlib import closing
 
+import pytest
+
 from tests.support.fates import fate
 from tests.support.process import Child, free_port
 from tests.support.tools import DEPLOY, read_yaml
@@ -30,11 +32,6 @@ def passes(instance, probe):
         return instance.get(SIDECAR[probe]["httpGet"]["path"])[0] == 200
     except ConnectionError:
         return False
-
-
-def wait_for_new_work(route):
-    before = len(route.app.done())
-    wait_until(lambda: len(route.app.done()) > before + 10)
 
 
 def assert_no_attempt_was_spent(route):
@@ -78,14 +75,21 @@ def test_rollouts_of_a_native_sidecar_spend_no_attempt(new_route, siding, tmp_pa
     assert_no_attempt_was_spent(route)
 
 
-def test_an_application_that_exits_with_calls_in_flight_spends_no_attempt(new_route, siding):
+@pytest.mark.parametrize("together", [False, True], ids=["before Siding", "while Siding stops"])
+def test_an_application_that_exits_with_calls_in_flight_spends_no_attempt(new_route, siding, together):
     route = new_route(partitions=2)
     origins = route.source.produce_many([fate("hang")] * 4 + [b"ok"] * 4)
     instance = siding(route)
     route.app.wait_for_calls(8)
 
-    route.app.kill()
-    stop_sidecar(instance)
+    if together:
+        instance.process.signal(signal.SIGTERM)
+        wait_until(lambda: instance.events(event="stopping"))
+        route.app.kill()
+        assert instance.exit_code() == 0
+    else:
+        route.app.kill()
+        stop_sidecar(instance)
     start_sidecar(siding, route)
     route.app.release()
     route.app.start()
@@ -98,7 +102,7 @@ def test_siding_may_also_start_last_and_stop_first(new_route, siding):
     route = new_route(partitions=2)
     with route.source.traffic(WORK) as origins:
         instance = siding(route)
-        wait_for_new_work(route)
+        wait_until(lambda: len(route.app.done()) > 10)
         instance.stop()
         route.app.start()
         siding(route)
@@ -106,21 +110,6 @@ def test_siding_may_also_start_last_and_stop_first(new_route, siding):
     route.app.wait_until_done(origins)
     assert_no_attempt_was_spent(route)
     assert not route.app.repeats()
-
-
-def test_both_may_be_stopped_at_once(new_route, siding):
-    route = new_route(partitions=2)
-    with route.source.traffic(WORK) as origins:
-        instance = siding(route)
-        wait_for_new_work(route)
-        instance.process.signal(signal.SIGTERM)
-        route.app.kill()
-        assert instance.exit_code() == 0
-        route.app.start()
-        siding(route)
-
-    route.app.wait_until_done(origins)
-    assert_no_attempt_was_spent(route)
 
 
 def test_an_outage_of_kafka_does_not_hold_back_the_application(new_route, siding):
