@@ -110,11 +110,21 @@ class Cluster:
 
     async def held(self, places: Collection[Place]) -> dict[Place, range]:
         """The offsets that each partition holds."""
-        firsts, ends = await asyncio.gather(self.offsets(places, OffsetSpec.earliest()), self.ends(places))
+        firsts, ends = await asyncio.gather(self._edges(places, OffsetSpec.earliest()), self.ends(places))
         return {place: range(firsts[place], ends[place]) for place in places}
 
     async def ends(self, places: Collection[Place]) -> dict[Place, int]:
-        return await self.offsets(places, OffsetSpec.latest())
+        return await self._edges(places, OffsetSpec.latest())
+
+    async def _edges(self, places: Collection[Place], spec: OffsetSpec) -> dict[Place, int]:
+        edges = await self.offsets(places, spec)
+        for place, offset in edges.items():
+            # While a partition's leader changes, the client may answer -1 and no error.
+            if offset < 0:
+                raise translate(
+                    f"read the offsets of {place.topic}", KafkaError(KafkaError.LEADER_NOT_AVAILABLE)
+                )
+        return edges
 
     async def offsets(self, places: Collection[Place], spec: OffsetSpec) -> dict[Place, int]:
         if not places:
