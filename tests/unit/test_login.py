@@ -30,6 +30,8 @@ TOKEN = "Failed to acquire SASL OAUTHBEARER token: "
         ('Failed to retrieve OIDC token from "https://127.0.0.1/token": <h1>No</h1>\n (401)', True),
         ("SASL authentication error: SaslAuthenticateRequest failed: Local: Broker transport failure", False),
         ("SASL SCRAM-SHA-512 mechanism handshake failed: Local: Broker transport failure: broker's", False),
+        # A broker says this now and then, when a connection renews its login.
+        ("SASL OAUTHBEARER mechanism handshake failed: Broker: Request not valid in current SASL", False),
         ("SASL authentication error: [1f0c]: Too many connects", False),
         ("SSL handshake failed: Disconnected: connection reset by peer: connecting to a PLAINTEXT", False),
         ("SSL handshake failed: error:0A000126:SSL routines::unexpected eof while reading", False),

@@ -13,7 +13,7 @@ _REFUSALS = re.compile(
             r"certificate verify failed",
             r"alert (bad certificate|certificate \w+|unknown ca|handshake failure|protocol version)",
             r"SASL authentication error: (?!SaslAuthenticate)",
-            r"mechanism handshake failed: Broker: (Unsupported SASL|Request not valid)",
+            r"mechanism handshake failed: Broker: Unsupported SASL",
             r"OAUTHBEARER token: SSL(:| certificate)",
             r"OAUTHBEARER token: .*\b(invalid_client|unauthorized_client|invalid_grant|invalid_scope)\b",
             r"OIDC token from .* \(40[013]\)$",
