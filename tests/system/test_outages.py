@@ -149,3 +149,43 @@ def test_rejections_hold_a_route_only_when_they_are_counted(new_route, siding):
     assert trusting.dlq.count() == 300
     assert instance.metric("siding_route_state", group=trusting.group, state="running") == 1
     assert OUTAGE_AFTER <= counting.dlq.count() <= OUTAGE_AFTER + CONCURRENCY
+
+
+def test_a_hold_outlasts_a_restart(new_route, siding):
+    route = new_route(tiers=["1s"])
+    route.app.override("error")
+    origins = route.source.produce_many([b"ok"] * OUTAGE_AFTER)
+    first = siding(route, role="router")
+    wait_for_state(first, "held")
+    first.stop()
+
+    second = siding(route)
+    route.due.read(OUTAGE_AFTER)
+    wait_for_probes(route, 3)
+    assert state_of(second) == "held"
+
+    route.app.override(None)
+    route.wait_until_drained()
+    assert route.app.done() == set(origins)
+    assert route.dlq.count() == 0
+
+
+def test_an_instance_that_has_only_retries_holds_when_another_does(new_route, siding):
+    route = new_route(tiers=["8s"], topics={"partitions": 2})
+    instances = [siding(route), siding(route)]
+    route.due.wait_for_owners(route.group, 2)
+    # Both partitions of due get a retry at its last attempt, so one goes to the instance without a source.
+    route.app.override("error")
+    route.source.produce_many([b"ok"] * OUTAGE_AFTER)
+    route.due.read(OUTAGE_AFTER)
+    copy = route.tier("8s").read()[0]
+    route.due.produce(copy.value, headers=copy.headers, partition=1)
+
+    for instance in instances:
+        wait_for_state(instance, "held")
+    wait_for_probes(route, 4)
+    assert route.dlq.count() == 0
+
+    route.app.override(None)
+    route.wait_until_drained()
+    assert route.dlq.count() == 0

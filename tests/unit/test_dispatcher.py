@@ -1,5 +1,5 @@
 from siding.core.outcomes import Cause, Failure, Silence
-from tests.unit.rig import ERROR, NAMES, Rig, offsets
+from tests.unit.rig import ERROR, NAMES, Rig, offsets, record_at
 
 
 def test_an_unreachable_handler_makes_the_route_wait_and_nothing_is_counted():
@@ -95,3 +95,15 @@ def test_a_call_that_fails_after_its_partition_was_lost_writes_no_copy():
     rig.source.disown()
     rig.end(under_way, ERROR)
     assert (rig.copies(), rig.start()) == ([], [])
+
+
+def test_what_a_guard_refuses_on_a_paused_partition_waits_for_the_resume():
+    rig = Rig()
+    rig.source.paused = True
+    [record], _ = rig.source.take([record_at(partition=rig.source)], 1, False)
+    rig.dispatcher.refuse(record, Failure(Cause.DESERIALIZATION), rig.now)
+    assert rig.copies() == []
+
+    rig.source.paused = False
+    rig.dispatcher.obey(rig.source, rig.now)
+    assert [history.cause for _, history in rig.copies()] == ["deserialization"]

@@ -139,3 +139,26 @@ def test_holding_can_be_turned_off():
     rig.add(100)
     rig.end(rig.start(), ERROR)
     assert len(rig.copies()) == 100
+
+
+def test_a_borrowed_hold_starts_at_a_failure_and_ends_with_the_hold_that_it_follows():
+    rig = Rig(hold=Hold(20, 300))
+    rig.add(1, attempts=3)
+    rig.hold.hear(True, rig.seconds)
+    rig.end(rig.start(), ERROR)
+    assert (rig.hold.borrowed, rig.copies()) == (True, [])
+
+    rig.hold.hear(False, rig.seconds)
+    rig.end(rig.start(), ERROR)
+    assert [history.reason for _, history in rig.copies()] == ["attempts"]
+
+
+def test_a_recent_success_outweighs_the_hold_of_another_instance():
+    rig = Rig(hold=Hold(20, 300))
+    rig.add(2)
+    healthy, poison = rig.start()
+    rig.end([healthy])
+    rig.hold.hear(True, rig.seconds)
+    rig.hold.inherit(rig.seconds)
+    rig.end([poison], ERROR)
+    assert (rig.hold.since, len(rig.copies())) == (None, 1)

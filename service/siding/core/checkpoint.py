@@ -21,7 +21,7 @@ class Checkpoint(Struct, frozen=True):
     open: bool = False  # still true when the next owner reads it: the last one did not stop cleanly
     suspects: frozenset[int] = frozenset()  # may have killed the handler
     crashed: frozenset[int] = frozenset()  # were alone with the handler, and not seen to come back
-    held: bool = False  # the owner's route is in a hold; only `siding status` reads it
+    held: bool = False  # the owner's route is in a hold
 
 
 class _Stored(Struct, array_like=True):

@@ -43,6 +43,7 @@ class Dispatcher:
         self._tally = tally
         self._in_flight = 0
         self._moves: list[Move] = []
+        self._refused_while_paused: dict[Partition, list[tuple[Record, Failure]]] = {}
 
     def add(self, partition: Partition, records: list[Record], now: Now) -> None:
         if partition.active:
@@ -52,7 +53,10 @@ class Dispatcher:
 
     def refuse(self, record: Record, failure: Failure, now: Now) -> None:
         """Dead-letters a record that the handler is not to see."""
-        if record.partition.active:
+        partition = record.partition
+        if partition.active and partition.paused and not partition.is_skipped(record):
+            self._refused_while_paused.setdefault(partition, []).append((record, failure))
+        elif partition.active:
             self._tally.failed(record, failure.cause, now.steady)
             self._moves.append(self._policy.charge(record, failure, now.wall_ms))
 
@@ -60,12 +64,15 @@ class Dispatcher:
         """Acts on a change to the partition's `paused` or `skips`."""
         self._put_back_all(self.quarantine.give_back(partition), now)
         self._chooser.backlog(partition).update_turn(partition)
+        for record, failure in self._refused_while_paused.pop(partition, ()):
+            self.refuse(record, failure, now)
         self._skip(partition, now)
 
     def drop(self, partition: Partition) -> None:
         """Forgets the waiting records of a partition that is being given up."""
         self._chooser.backlog(partition).drop(partition)
         self.quarantine.give_back(partition)
+        self._refused_while_paused.pop(partition, None)
 
     def take_moves(self) -> list[Move]:
         moves, self._moves = self._moves, []

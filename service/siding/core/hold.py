@@ -1,5 +1,6 @@
 """Tells an outage from poison, by the handler's answers to other records."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from enum import Enum, auto
@@ -7,6 +8,8 @@ from enum import Enum, auto
 from siding.core.outcomes import PERMANENT, Cause, Failure
 from siding.core.record import Place, Record
 
+# A success this recent outweighs what another instance has seen.
+EVIDENCE_SECONDS = 2.0
 PROBE_INTERVAL = 1.0
 IMPATIENT_PROBE_INTERVAL = 0.01
 
@@ -23,6 +26,7 @@ class Hold:
         self.after = after
         self.since: float | None = None
         self.begun = 0
+        self.borrowed = False  # it holds only because another instance does
         self.last_failure: Failure | None = None
         self.next_probe_at = 0.0
         self._patience = patience
@@ -30,16 +34,34 @@ class Hold:
         self._streak = 0
         self._probes: Counter[Place] = Counter()
         self._last_hold = (0.0, 0.0)
+        self._succeeded_at = -math.inf
+        self._held_elsewhere = False
 
     def succeeded(self, now: float) -> None:
         self._streak = 0
-        if self.since is not None:
-            self._last_hold, self.since = (self.since, now), None
+        self._succeeded_at = now
+        self._end(now)
+
+    def inherit(self, now: float) -> None:
+        """A partition's last owner was holding. Only a success ends that, not a restart or a rebalance."""
+        if self.after is not None and self.lacks_evidence(now):
+            self._begin(now)
+
+    def lacks_evidence(self, now: float) -> bool:
+        return now - self._succeeded_at > EVIDENCE_SECONDS
+
+    def hear(self, held_elsewhere: bool, now: float) -> None:
+        """An instance with few new records, or none, cannot see an outage. It goes by the others."""
+        self._held_elsewhere = held_elsewhere
+        if self.borrowed and not held_elsewhere:
+            self._end(now)
 
     def judge(self, record: Record, failure: Failure, now: float, beside_success: bool) -> Verdict:
         """`beside_success`: it was answered together with a success, so it is no sign of an outage."""
         if self.after is None or (failure.cause in PERMANENT and not self._count_rejections):
             return Verdict.CHARGE
+        if self.since is None and self._held_elsewhere and self.lacks_evidence(now):
+            self._begin(now, failure, borrowed=True)
         if self.since is not None:
             return Verdict.PARK if self._out_of_patience(now) else Verdict.STAY
         began, ended = self._last_hold
@@ -49,10 +71,7 @@ class Hold:
         if _is_first_attempt(record) and not beside_success:
             self._streak += 1
             if self._streak >= self.after:
-                self.since = self.next_probe_at = now
-                self.begun += 1
-                self.last_failure = failure
-                self._probes.clear()
+                self._begin(now, failure)
         return Verdict.CHARGE
 
     def choose_probe(self, candidates: Iterable[Record], now: float) -> Record | None:
@@ -65,6 +84,18 @@ class Hold:
             interval = IMPATIENT_PROBE_INTERVAL if self._out_of_patience(now) else PROBE_INTERVAL
             self.next_probe_at = max(self.next_probe_at, now - interval / 10) + interval
         return probe
+
+    def _begin(self, now: float, failure: Failure | None = None, borrowed: bool = False) -> None:
+        self.borrowed = borrowed
+        if self.since is None:
+            self.since = self.next_probe_at = now
+            self.begun += 1
+            self.last_failure = failure
+            self._probes.clear()
+
+    def _end(self, now: float) -> None:
+        if self.since is not None:
+            self._last_hold, self.since, self.borrowed = (self.since, now), None, False
 
     def _rank(self, record: Record) -> tuple[float, int, bool, int]:
         """Untried first; the partitions in turn; new records before retries; the newest first."""

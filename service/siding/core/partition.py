@@ -40,7 +40,7 @@ class Partition:
         self.committed = Checkpoint(inherited.offset)  # the last one that the broker confirmed to this owner
         self.active = True  # new work may start; false from the moment it is being given up
         self.owned = True  # work that ends still counts
-        self.held = False  # its route is in a hold
+        self.held = inherited.held  # its route is in a hold
         self.paused = False
         self.skips: list[range] = []  # offsets that an operator wants dead-lettered
         self.busy = 0  # calls and copies under way
@@ -90,11 +90,11 @@ class Partition:
         for offsets in (marks.announced, marks.suspects, marks.crashed):
             offsets.difference_update([offset for offset in offsets if self.ledger.is_finished(offset)])
         offset, finished = self.ledger.progress()
-        if closing:
-            return Checkpoint(offset, finished, False, frozenset(marks.suspects), frozenset(marks.crashed))
-        # Written for the next owner to read if this one dies: what is under way now is then to blame.
-        suspects, crashed = marks.suspects | marks.announced, marks.crashed | marks.alone
-        return Checkpoint(offset, finished, True, frozenset(suspects), frozenset(crashed), self.held)
+        suspects, crashed = frozenset(marks.suspects), frozenset(marks.crashed)
+        if not closing:
+            # Written for the next owner to read if this one dies: what is under way now is then to blame.
+            suspects, crashed = suspects | marks.announced, crashed | marks.alone
+        return Checkpoint(offset, finished, not closing, suspects, crashed, self.held)
 
     def disown(self) -> None:
         self.active = self.owned = False

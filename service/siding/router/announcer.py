@@ -23,11 +23,13 @@ class Announcer:
         if lasting != self._held_since:
             if self._held_since is not None:
                 self._log.info("the hold has ended", seconds=round(now.steady - self._held_since, 1))
-            if lasting is not None and (failure := hold.last_failure):
+            if lasting is not None:
+                failure = hold.last_failure
+                seen = {"cause": failure.cause, "status": failure.status} if failure else {}
                 self._log.warning(
                     f"the route holds: {hold.after} records in a row failed, which looks like an outage",
-                    cause=failure.cause,
-                    **({"status": failure.status} if failure.status else {}),
+                    seen_by="this instance" if failure and not hold.borrowed else "another instance",
+                    **{name: value for name, value in seen.items() if value},
                     until="the handler succeeds with a record; one is tried about every second",
                     to_turn_off="set `outage: false` on the route",
                 )

@@ -22,6 +22,7 @@ from siding.kafka.state_log import StateLog
 from siding.observe.tracing import traced
 from siding.router.announcer import Announcer
 from siding.router.intake import Intake
+from siding.router.others import listen_for_holds
 from siding.router.rules import dispatcher_of
 from siding.router.start import first_offsets
 
@@ -66,6 +67,7 @@ class Router(Listener):
         self._judging = False
         self._closing = False
         self._reconnecting: asyncio.Task[None] | None = None
+        self._listening: asyncio.Task[None] | None = None
         self._started = False
         state_log.on_change = self._obey_operators
 
@@ -83,18 +85,26 @@ class Router(Listener):
     async def start(self) -> None:
         self._source.first_offsets = await first_offsets(self._link, self._route, self._state_log)
         self._started = True
+        if self._route.outage:
+            self._listening = tasks.spawn(
+                listen_for_holds(
+                    self._link, self._route, self.feeds, self._dispatcher.hold, self._answers.wake
+                )
+            )
         self._answers.wake()
 
     async def close(self) -> None:
         self._closing = True
-        if self._reconnecting:
-            self._reconnecting.cancel()
+        for task in filter(None, (self._reconnecting, self._listening)):
+            task.cancel()
         await asyncio.gather(*(feed.close() for feed in self.feeds))
         for intake in self._intakes.values():
             intake.close()
         await self._handler.close()
 
     def opened(self, partition: Partition) -> None:
+        if partition.held:
+            self._dispatcher.hold.inherit(clock.now().steady)
         self._obey(partition)
 
     def arrived(self, partition: Partition, records: list[Record]) -> None:
@@ -104,13 +114,16 @@ class Router(Listener):
         return self._dispatcher.starving()
 
     def closing(self, partitions: list[Partition]) -> None:
+        self.committing(partitions)
         for partition in partitions:
             self._dispatcher.drop(partition)
         self._answers.wake()
 
     def committing(self, partitions: Iterable[Partition]) -> None:
+        hold = self._dispatcher.hold
         for partition in partitions:
-            partition.held = self._dispatcher.hold.since is not None
+            # A borrowed hold is not passed on, or two instances would keep each other in it.
+            partition.held = hold.since is not None and not hold.borrowed
 
     def committed(self) -> None:
         if self._dispatcher.quarantine or self._dispatcher.hold.since is not None:
