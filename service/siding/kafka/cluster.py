@@ -3,8 +3,10 @@
 import asyncio
 import threading
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future
+from functools import partial
+from math import inf
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from confluent_kafka import (
@@ -14,7 +16,7 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
 from siding.core.errors import SetupError, SidingError
@@ -26,6 +28,7 @@ Key = TypeVar("Key")
 
 TIMEOUT = 5.0
 _CREATE_TIMEOUT = 30.0
+_NEVER = 3600.0  # the longest timeout that the client takes
 # One broker with a bad certificate does not speak for the cluster.
 _OTHER_BROKERS_SECONDS = 2.0
 
@@ -94,15 +97,22 @@ class Cluster:
 
     async def allowed(self, resource: Literal["topic", "group"], name: str) -> set[str] | None:
         """What the user may do with it, as in `DescribeConfigs`. None where the cluster does not say."""
-        options: dict[str, Any] = {"request_timeout": TIMEOUT, "include_authorized_operations": True}
-        if resource == "topic":
-            futures = self._admin.describe_topics(TopicCollection([name]), **options)
-            absent = KafkaError.UNKNOWN_TOPIC_OR_PART
-        else:
-            futures = self._admin.describe_consumer_groups([name], **options)
-            absent = KafkaError.GROUP_ID_NOT_FOUND
         try:
-            found = await self._results(f"describe the {resource} {{}}", futures, absent)
+            if resource == "topic":
+                futures = self._admin.describe_topics(
+                    TopicCollection([name]), request_timeout=TIMEOUT, include_authorized_operations=True
+                )
+                found = await self._results(
+                    "describe the topic {}", futures, KafkaError.UNKNOWN_TOPIC_OR_PART
+                )
+            else:
+                found = await self._ask_coordinator(
+                    "describe the group {}",
+                    lambda admin: partial(
+                        admin.describe_consumer_groups, [name], include_authorized_operations=True
+                    ),
+                    KafkaError.GROUP_ID_NOT_FOUND,
+                )
         except NoPermission:
             return set()
         operations = found[name].authorized_operations if found else None
@@ -140,42 +150,70 @@ class Cluster:
         if not places:
             return {}
         request = ConsumerGroupTopicPartitions(group, [TopicPartition(*place) for place in places])
-        futures = self._admin.list_consumer_group_offsets([request], request_timeout=TIMEOUT)
+        found = await self._ask_coordinator(
+            "read the offsets of the group {}",
+            lambda admin: partial(admin.list_consumer_group_offsets, [request]),
+        )
         commits = {}
-        for item in (await self._results("read the offsets of the group {}", futures))[
-            group
-        ].topic_partitions:
+        for item in found[group].topic_partitions:
             if item.error:
                 raise self._error(f"read the offsets of the group {group} in {item.topic}", item.error)
             if item.offset >= 0:
                 commits[Place(item.topic, item.partition)] = (item.offset, _metadata(item))
         return commits
 
+    async def _ask_coordinator(
+        self,
+        doing: str,
+        request: Callable[[AdminClient], Callable[..., Mapping[str, Future[Any]]]],
+        harmless: int | None = None,
+    ) -> dict[str, Any]:
+        """For every request about a group.
+
+        The client aborts the process when it reaches a coordinator for a request that it has timed out.
+        So it is given no reason to: the waiting ends here, and the client is replaced.
+        """
+        deadline = time.monotonic() + TIMEOUT
+        while True:
+            futures = request(self._admin)(request_timeout=_NEVER)
+            try:
+                return await self._results(doing, futures, harmless, deadline)
+            except KafkaTrouble as trouble:
+                # A coordinator that is new, or has just moved, takes a moment to load its groups.
+                if "COORDINATOR" not in trouble.code or time.monotonic() > deadline - 1:
+                    raise
+            await asyncio.sleep(0.1)
+
     async def _results(
-        self, doing: str, futures: Mapping[Key, Future[Any]], harmless: int | None = None
+        self,
+        doing: str,
+        futures: Mapping[Key, Future[Any]],
+        harmless: int | None = None,
+        deadline: float = inf,
     ) -> dict[Key, Any]:
         """Waits for one request's futures. A key that failed with the `harmless` code is left out."""
         admin, results = self._admin, {}
         for key, future in futures.items():
             if not future.done():
-                await self._wait_for(future)
+                await self._wait_for(future, deadline)
             try:
-                results[key] = future.result()
-            except KafkaException as exception:
-                code = exception.args[0].code()
+                results[key] = future.result(0)
+            except (KafkaException, TimeoutError) as exception:
+                error = exception.args[0] if exception.args else KafkaError(KafkaError._TIMED_OUT)
+                code = error.code()
                 if code == KafkaError._TIMED_OUT and admin is self._admin:
                     self._replace_client()
                 if code != harmless:
-                    raise self._error(doing.format(key), exception.args[0]) from None
+                    raise self._error(doing.format(key), error) from None
         self._admitted = True
         self._clients.last_error = self._clients.refusal = None
         return results
 
-    async def _wait_for(self, future: Future[Any]) -> None:
+    async def _wait_for(self, future: Future[Any], deadline: float) -> None:
         waiting = [asyncio.wrap_future(future)]
         waiting[0].add_done_callback(asyncio.Future.exception)  # the caller reads it from `future`
         others_heard_at = time.monotonic() + _OTHER_BROKERS_SECONDS
-        while not (await asyncio.wait(waiting, timeout=0.1))[0]:
+        while not (await asyncio.wait(waiting, timeout=0.1))[0] and time.monotonic() < deadline:
             self.serve()
             # A refused login looks like a cluster that does not answer, until the request times out.
             if self._clients.refusal and not self._admitted and time.monotonic() > others_heard_at:

@@ -9,7 +9,9 @@ class KafkaTrouble(SidingError):
     """A request failed, and may succeed later."""
 
     def __init__(self, doing: str, error: KafkaError) -> None:
-        super().__init__(f"Kafka: cannot {doing}: {error.str()}")
+        # Some of the client's messages end where the broker's words would follow.
+        reason = error.str() + (error.name() if error.str().endswith(": ") else "")
+        super().__init__(f"Kafka: cannot {doing}: {reason}")
         self.code = error.name()
 
 
