@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.commands import Operator, create_topics, letter
 from tests.support.fates import fate
+from tests.support.process import free_port
 from tests.support.route import Route
 from tests.support.waiting import wait_for, wait_until
 
@@ -233,3 +234,19 @@ def test_a_purge_spares_pending_letters_unless_forced(route, operator):
     assert not any({mark.key: mark.value for mark in route.topic("state").read()}.values())
     operator("dlq purge --before 3h --force --yes")
     assert operator.ids("--all") == ["0:2"]
+
+
+def test_avro_is_shown_decoded_and_otherwise_as_hex(route, tmp_path):
+    fields = [{"name": "id", "type": "long"}, {"name": "note", "type": "string"}]
+    (tmp_path / "order.avsc").write_text(json.dumps({"type": "record", "name": "Order", "fields": fields}))
+    route.dlq.write([letter(route, value=b"\x54\x04hi"), letter(route, value=b"\x00\x00\x00\x00\x01\xff")])
+
+    route.settings["schema"] = {"avro": "order.avsc"}
+    operator = Operator(tmp_path, route)
+    assert [line.get("data") for line in operator("dlq list --payloads")] == [{"id": 42, "note": "hi"}, None]
+    assert '"note": "hi"' in operator.text("dlq show 0:0")
+
+    route.settings["schema"] = {"registry": f"http://127.0.0.1:{free_port()}"}
+    shown = Operator(tmp_path, route).text("dlq show 0:1")
+    assert "not decoded" in shown
+    assert "0x0000000001ff" in shown

@@ -14,7 +14,7 @@ from siding.core.selection import Selection, parse_id
 from siding.operate import inspecting
 from siding.operate.desk import Desk
 from siding.operate.dlq import Dlq, Search
-from siding.operate.inspecting import Detail, Payload
+from siding.operate.inspecting import Detail, Payload, Payloads
 
 # A longer list is printed page by page, each sorted by itself.
 _PAGE_LETTERS = 10_000
@@ -36,15 +36,16 @@ async def list_letters(
     """List pending dead letters, oldest first."""
     page: list[Letter] = []
     size = printed = 0
+    shown = Payloads(dlq.desk) if payloads else None
     with output.progress_bar("Reading", not sys.stdout.isatty() or selection.looks_inside) as progress:
         async for letters in Search(dlq, selection, with_settled).run(progress):
             page += letters
             size += sum(len(letter.value or b"") for letter in letters)
             if len(page) >= _PAGE_LETTERS or size >= _PAGE_BYTES:
-                await _print_page(dlq, page, with_settled, payloads, as_json)
+                await _print_page(dlq, page, with_settled, shown, as_json)
                 page, size, printed = [], 0, printed + len(page)
     if page:
-        await _print_page(dlq, page, with_settled, payloads, as_json)
+        await _print_page(dlq, page, with_settled, shown, as_json)
     elif not printed:
         output.note(_nothing(with_settled))
 
@@ -94,7 +95,7 @@ def _nothing(with_settled: bool) -> str:
 
 
 async def _print_page(
-    dlq: Dlq, letters: list[Letter], with_state: bool, payloads: bool, as_json: bool
+    dlq: Dlq, letters: list[Letter], with_state: bool, payloads: Payloads | None, as_json: bool
 ) -> None:
     letters.sort(key=attrgetter("timestamp", "partition.number", "offset"))
     if not (payloads or as_json):
@@ -104,7 +105,7 @@ async def _print_page(
         output.json_lines(inspecting.summary(dlq, letter) for letter in letters)
     else:
         for letter in letters:
-            told, payload = inspecting.summary(dlq, letter), await inspecting.payload(dlq, letter)
+            told, payload = inspecting.summary(dlq, letter), await payloads.of(letter)
             if as_json:
                 output.json_lines([told | (payload.exact() if payload else {})])
             else:
@@ -146,6 +147,8 @@ def _print_payload(payload: Payload) -> None:
     _field("key", _spelled(display.show(payload.key)))
     for name, raw in payload.headers:
         _field("header", f"{printable(name)}: {_spelled(display.show(raw))}")
+    if payload.undecoded:
+        _field("not decoded", payload.undecoded)
     if payload.value:
         _field("value", f"{payload.shown.format}, {output.counted(len(payload.value), 'byte')}")
         click.echo(printable(payload.shown.text, keep="\n\t"))

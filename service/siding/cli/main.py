@@ -8,7 +8,7 @@ import click
 from siding.core.errors import SidingError
 
 # Each is the function of that name in the module of that name.
-_COMMANDS = ("run", "check", "topics", "status", "pause", "resume", "skip", "dlq", "demo")
+_COMMANDS = ("run", "check", "topics", "status", "pause", "resume", "skip", "dlq", "console", "demo")
 
 
 class _Commands(click.Group):

@@ -1,12 +1,12 @@
 """Anyone's bytes and text, made fit to show."""
 
 import base64
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 import msgspec
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
+_EPOCH = datetime(1970, 1, 1)
 _LAST_MS = 253_402_300_799_999  # the end of the year 9999
 _MAX_INDENTED_BYTES = 100_000  # deep nesting multiplies the size
 
@@ -50,9 +50,10 @@ def exact(field: str, raw: bytes | None) -> dict[str, str | None]:
         return {f"{field}_base64": base64.b64encode(raw).decode()}
 
 
-def moment(epoch_ms: int) -> str:
-    """ISO 8601 in UTC, to the second."""
-    return f"{_EPOCH + timedelta(milliseconds=min(max(epoch_ms, 0), _LAST_MS)):%Y-%m-%dT%H:%M:%SZ}"
+def moment(epoch_ms: int, precision: str = "seconds") -> str:
+    """ISO 8601 in UTC."""
+    time = _EPOCH + timedelta(milliseconds=min(max(epoch_ms, 0), _LAST_MS))
+    return f"{time.isoformat(timespec=precision)}Z"
 
 
 def age(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """What is told of a dead letter."""
 
+import json
 from typing import Any
 
 from msgspec import Struct
@@ -9,7 +10,9 @@ from siding.core.display import Shown
 from siding.core.headers import Headers
 from siding.core.letter import Letter, LetterId
 from siding.core.problems import Problem
+from siding.core.record import Record
 from siding.core.state import Skip
+from siding.operate.desk import Desk
 from siding.operate.dlq import Dlq
 from siding.operate.origins import fetch_origins, history_of
 
@@ -25,11 +28,12 @@ class Payload(Struct):
     value: bytes | None
     headers: Headers
     shown: Shown  # the value
+    undecoded: str = ""  # why the route's schema did not decode it
 
     def exact(self) -> dict[str, Any]:
         """For JSON, without loss."""
         pairs = [{"key": name} | display.exact("value", raw) for name, raw in self.headers]
-        decoded = {"avro": self.shown.text} if self.shown.format == "avro" else {}
+        decoded = {"data": json.loads(self.shown.text)} if self.shown.format == "avro" else {}
         return {
             **display.exact("key", self.key),
             **display.exact("value", self.value),
@@ -41,7 +45,7 @@ class Payload(Struct):
 class Detail(Struct):
     summary: dict[str, Any]
     decisions: list[Decision]
-    payload: Payload | None  # None for a stub whose origin is gone
+    payload: Payload | None
 
 
 def summary(dlq: Dlq, letter: Letter) -> dict[str, Any]:
@@ -72,14 +76,31 @@ def problem_summary(problem: Problem) -> dict[str, Any]:
     return {name: getattr(problem, name) for name in fields} | {"example": str(problem.example)}
 
 
-async def payload(dlq: Dlq, letter: Letter) -> Payload | None:
-    key, value, users = letter.key, letter.value, letter.user_headers()
-    if letter.history().stub:
-        [origin] = await fetch_origins(dlq.desk, [letter])
-        if origin is None:
-            return None
-        key, value, users = origin.key, origin.value, headers.unpack(origin.headers)
-    return Payload(key, value, users, display.show(value))
+class Payloads:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._decoding = None
+        if desk.route.schema_:
+            # Importing fastavro takes a noticeable part of start-up.
+            from siding.operate.decoding import Decoding
+
+            self._decoding = Decoding(desk.route, desk.route.schema_)
+
+    async def of(self, letter: Letter) -> Payload | None:
+        """None for a stub whose origin is gone."""
+        key, value, users = letter.key, letter.value, letter.user_headers()
+        if letter.history().stub:
+            [origin] = await fetch_origins(self._desk, [letter])
+            if origin is None:
+                return None
+            key, value, users = origin.key, origin.value, headers.unpack(origin.headers)
+        decoded: Shown | str = ""
+        if self._decoding and value is not None:
+            record = Record(letter.partition, letter.offset, 0, key, value, headers.pack(users), len(value))
+            decoded = await self._decoding.show(record)
+        if isinstance(decoded, Shown):
+            return Payload(key, value, users, decoded)
+        return Payload(key, value, users, display.show(value), decoded)
 
 
 async def detail(dlq: Dlq, id: LetterId) -> Detail:
@@ -92,4 +113,4 @@ async def detail(dlq: Dlq, id: LetterId) -> Detail:
         if isinstance(entry, Skip) and told["cause"] == "skipped"
         if entry.partition == told["partition"] and entry.first <= told["offset"] <= entry.last
     ]
-    return Detail(told, skips + decisions, await payload(dlq, letter))
+    return Detail(told, skips + decisions, await Payloads(dlq.desk).of(letter))

@@ -1,0 +1,1 @@
+"""The operator commands in a browser."""

@@ -1,0 +1,92 @@
+// Each action shows what it would do, and does it only when that is confirmed.
+import { ask, sleep } from "./api.js";
+import { button, count, counted, dialog, el, facts, sum, trouble } from "./dom.js";
+
+const routeOf = (status) => `${status.topic}:${status.group}`;
+
+// For one partition's row, or with null for the whole route.
+export function pauseButton(status, row, refresh) {
+  if (!status.has_handler) return null;
+  const pausing = row ? row.state !== "paused" : !status.paused;
+  const verb = pausing ? "Pause" : "Resume";
+  return button(row ? `${verb}…` : `${verb} route…`, () => {
+    const rows = row ? [row] : status.partitions;
+    const { box, show, fail } = dialog("confirm", `${verb} ${row ? `partition ${row.partition}` : "the route"}`);
+    const stops = row ? "New records of this partition wait; its retries go on." : "New records and retries wait.";
+    const effect = pausing ? `${stops} The pause lasts through restarts.` : "Delivery goes on within a second.";
+    const request = { route: routeOf(status), partition: row?.partition };
+    const act = () => ask(verb.toLowerCase(), request).then(refresh).then(() => box.close(), fail);
+    const scope = [
+      ["Route", routeOf(status)],
+      ["Partitions", count(rows.length)],
+      ["Records waiting", count(sum(rows, ({ lag }) => lag))],
+    ];
+    show([el("p", effect), facts(scope)], button(verb, act, "primary"));
+  });
+}
+
+export function skip(status, row, refresh) {
+  const { box, show, fail } = dialog("confirm", `Skip in partition ${row.partition}`);
+  const input = el("input", { value: row.oldest_offset, oninput: () => ready() });
+  const field = el("label", "Offset, or a range such as 5..9", input);
+  const request = (confirmed) => ({ route: routeOf(status), partition: row.partition, offsets: input.value, confirmed });
+  const act = () => ask("skip", request(true)).then(refresh).then(() => box.close(), fail);
+  const ready = (...outcome) => {
+    show([field, outcome], button("Preview", preview, "primary"));
+    input.focus();
+  };
+  const preview = () =>
+    ask("skip", request(false)).then(({ unfinished }) => {
+      const effect = el("p", `${counted(unfinished, "unfinished record")} would move to the DLQ.`);
+      show([field, effect], button("Skip", act, "danger"));
+    }, (error) => ready(trouble(error)));
+  preview();
+}
+
+export async function settle(action, selection, refresh) {
+  const replaying = action === "replay";
+  const verb = replaying ? "Replay" : "Discard";
+  const { box, show, fail } = dialog("confirm", `${verb} dead letters`);
+  const rate = el("input", { type: "number", min: 1, placeholder: "no limit" });
+  const run = async (fixed) => {
+    show(el("progress"), [], "Hide");
+    const stop = button("Stop", () => ask("stop").catch(fail), "danger");
+    const progress = el("progress");
+    let job = await ask("settle", { ...selection, ...fixed, action, rate: rate.valueAsNumber, confirmed: true });
+    const figures = el("div");
+    show([progress, figures], stop, "Hide");
+    while (job.running) {
+      Object.assign(progress, { max: job.progress[1] || 1, value: job.progress[0] });
+      figures.replaceChildren(account(job.account, replaying));
+      await sleep(200);
+      job = await ask("job");
+    }
+    const ending = job.account.complete ? "Done." : "Stopped. The rest is still pending.";
+    show([job.failure ? trouble(new Error(job.failure)) : el("p", ending), account(job.account, replaying)], [], "Close");
+    refresh();
+  };
+  show([el("p", "Counting…"), el("progress")]);
+  const preview = await ask("settle", { ...selection, action }).catch(fail);
+  if (!preview || !box.open) return;
+  const total = preview.account.replayed + preview.account.discarded;
+  const effect = replaying
+    ? "They go to the handler again, with fresh attempts. No other group sees them."
+    : "They no longer count as pending. They stay in the topic until it is purged.";
+  show(
+    [el("p", effect), account(preview.account, replaying), replaying && el("label", "Most records a second", rate)],
+    total > 0 && button(`${verb} ${count(total)}`, () => run(preview.fixed).catch(fail), replaying ? "primary" : "danger"),
+  );
+}
+
+function account(figures, replaying) {
+  const done = replaying ? "replayed" : "discarded";
+  const rare = (number) => number > 0 && count(number);
+  return facts([
+    ["Selected", count(figures.selected)],
+    [figures.preview ? `Would be ${done}` : done[0].toUpperCase() + done.slice(1), count(figures[done])],
+    ["Already settled", count(figures.already_settled)],
+    ["Could not be fetched", replaying && count(figures.not_fetched)],
+    ["Too large", rare(figures.too_large)],
+    ["Of another topic", rare(figures.other_topic)],
+  ]);
+}
