@@ -1,0 +1,49 @@
+"""The short fault run: each kind of fault once. `make soak` has the long one."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.faults.checker import Verdict
+from tests.faults.cluster import Cluster
+from tests.faults.report import report
+from tests.faults.run import Plan, run
+
+SEED = 1
+PLANS = [
+    Plan(
+        "classic",
+        rate=200,
+        records=5000,
+        clean={"rolling_restart": 1, "refuse_writes": 1},
+        rough=dict.fromkeys(
+            ["kill_after_copy", "freeze", "kill_leader", "send_killer", "outage", "step_clock"], 1
+        ),
+    ),
+    Plan(
+        "consumer",
+        rate=200,
+        records=5000,
+        clean={"scale": 1},
+        rough=dict.fromkeys(
+            ["kill", "cut_connections", "kill_coordinator", "kill_all_brokers", "kill_application"], 1
+        ),
+    ),
+]
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.usefixtures("bootstrap")  # skips where Kafka cannot run
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and a C compiler")
+def test_the_promises_hold_under_faults(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        for plan in PLANS:
+            history = run(cluster, tmp_path / plan.protocol, plan, SEED)
+            verdict = Verdict(history)
+            print(report([(history, verdict)]))
+
+            assert list(verdict.broken) == []
+            assert len(history.sent) >= plan.records
+            assert verdict.retries > 0
+            assert len({commit.topic for commit in history.commits}) == 21
