@@ -96,6 +96,7 @@ class Cluster:
 
     def wait_until_replaced(self, node):
         self.patiently(lambda: all(p.leader not in (node, -1) for p in self._partitions()))
+        self.kafka.admin.renew()
 
     def wait_for_progress(self, readers):
         """Waits until each group has committed all that its topic holds now."""
