@@ -3,7 +3,7 @@ BIN := .venv/bin
 # System tests mostly wait for Kafka, so more of them run at once than there are cores.
 JOBS ?= 4
 
-.PHONY: demo test lint bench soak
+.PHONY: demo test lint bench soak fuzz
 
 demo: .venv/.base
 	@$(BIN)/siding demo
@@ -22,6 +22,10 @@ bench: .venv/.dev
 
 soak: .venv/.dev
 	$(BIN)/python -m tests.faults $(ARGS)
+
+fuzz: .venv/.dev
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[fuzz]'
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Siding needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.fuzz")
 
 from tests.support.broker import Broker, missing_tools  # noqa: E402
 

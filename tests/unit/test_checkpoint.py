@@ -1,5 +1,3 @@
-import base64
-import zlib
 from random import Random
 
 import pytest
@@ -7,17 +5,11 @@ from hypothesis import strategies as st
 from msgspec import msgpack
 
 from siding.core.checkpoint import MAX_CHARACTERS, Checkpoint, decode, encode
-from siding.core.partition import Partition
-from siding.core.record import Place
 from siding.core.spans import from_edges, without
-from tests.unit.generated import damaged, for_all
+from tests.fuzz.stored import SAMPLE, wrapped
+from tests.unit.generated import for_all
 
-SAMPLE = Checkpoint(7, [range(8, 20), range(21, 30)], True, frozenset({7, 20}), frozenset({20}))
 DISTANCES = st.sets(st.integers(1, 100) | st.integers(1, 1 << 40), max_size=40)
-
-
-def wrapped(packed):
-    return "siding/1 " + base64.b64encode(zlib.compress(packed)).decode()
 
 
 @for_all(st.integers(0, 1 << 60), DISTANCES, DISTANCES, DISTANCES, st.booleans(), st.booleans())
@@ -58,16 +50,6 @@ def test_an_overflow_keeps_the_lowest_ranges(limit):
 )
 def test_metadata_that_is_not_for_this_commit_means_deliver_again(metadata, offset, topic_id):
     assert decode(metadata, offset, topic_id) == Checkpoint(offset)
-
-
-@for_all(
-    damaged(st.just(zlib.decompress(base64.b64decode(encode(SAMPLE, "id")[9:])))).map(wrapped)
-    | damaged(st.just(encode(SAMPLE, "id").encode())).map(lambda raw: raw.decode("latin-1"))
-)
-def test_whatever_metadata_is_inherited_can_be_committed_again(metadata):
-    now = Partition(Place("orders", 0), "id", decode(metadata, 7, "id")).checkpoint()
-    assert now.offset >= 7
-    assert decode(encode(now, "id"), now.offset, "id") == now
 
 
 @for_all(st.lists(st.lists(st.integers(0, 40), min_size=2, max_size=2).map(lambda e: range(*sorted(e)))))

@@ -2,22 +2,13 @@ import pytest
 from hypothesis import strategies as st
 
 from siding.core.outcomes import Cause, Failure
-from siding.core.statuses import Statuses, seconds_to_wait
+from siding.core.statuses import seconds_to_wait
 from siding.handlers.http.answer import Answer
-from siding.handlers.http.batch import BatchForm
-from siding.handlers.http.single import SingleForm
+from tests.fuzz.answers import BATCH, CALL, FAILURES, SINGLE, Wire, answer
 from tests.unit.generated import damaged, for_all
-from tests.unit.rig import WALL_MS, record_at
+from tests.unit.rig import WALL_MS
 
-STATUSES = Statuses({409: "done", 404: "rejected"})
-SINGLE, BATCH = SingleForm(STATUSES, []), BatchForm(STATUSES, [])
-CALL = [record_at(n) for n in range(3)]
 DATES = ["Fri, 15 Jan 2027 08:01:00 GMT", "Friday, 15-Jan-27 08:01:00 GMT", "Fri Jan 15 08:01:00 2027"]
-FAILURES = b'{"failures": [{"index": 2, "status": 503, "error": "later"}, {"index": 0, "status": 409}]}'
-
-
-def answer(status, body=b"", line=b"Content-Type: application/json"):
-    return b"HTTP/1.1 %d X\r\n%b\r\nContent-Length: %d\r\n\r\n%b" % (status, line, len(body), body)
 
 
 @pytest.mark.parametrize(
@@ -106,21 +97,8 @@ def test_a_malformed_batch_answer_fails_the_call(body):
     assert BATCH.judge(CALL, Answer(answer(200, body))).cause == "error"
 
 
-_ANSWERS = [
-    answer(200, FAILURES),
-    answer(429, b"\xff slow down", b"Retry-After: " + DATES[0].encode()),
-    b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 500 X\r\nTransfer-Encoding: chunked\r\n\r\n"
-    b"2\r\nno\r\n0\r\nA: b\r\n\r\n",
-    b"HTTP/1.1 101 X\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n",
-]
-
-
-@for_all(damaged(st.sampled_from(_ANSWERS)) | damaged(st.just(FAILURES)).map(lambda body: answer(200, body)))
-def test_any_answer_is_judged_and_only_a_good_status_means_done(received):
-    for form in (SINGLE, BATCH):
-        setback = form.judge(CALL, read := Answer(received))
-        if isinstance(setback, Failure):
-            assert setback.error.encode()
-        else:
-            assert read.status in STATUSES.done
-            assert set(setback or ()) <= {0, 1, 2}
+@pytest.mark.parametrize("surplus", [b"H", b"HTTP/1.1 200 OK\r\nX: ", b"HTTP/1.1 100 X\r\n\r\n", answer(200)])
+def test_a_connection_that_brought_more_than_its_answer_carries_no_other_call(surplus):
+    wire = Wire(SINGLE)
+    wire.call([answer(200) + surplus])
+    assert (wire.outcomes, wire.pool.idle, wire.pool.open) == ([None], [], set())

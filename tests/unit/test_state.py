@@ -1,7 +1,4 @@
-from hypothesis import strategies as st
-
 from siding.core.state import Pause, Settled, Skip, Start, State, encode
-from tests.unit.generated import damaged, for_all
 
 WHO = {"by": "ops", "at": 1}
 ENTRIES = [
@@ -40,9 +37,5 @@ def test_entries_say_nothing_about_a_topic_that_was_made_anew():
     assert state.start_offsets("new") is None
 
 
-@for_all(damaged(st.sampled_from([*map(encode, ENTRIES), b'{"x":' + b"[" * 100_000])) | st.binary())
-def test_any_record_is_either_read_or_passed_over(value):
-    state = State()
-    assert state.apply(b"key", value) == bool(state.entries)
-    assert all(0 <= span.start < span.stop <= 9 for span in state.pending("id", 0, range(9)))
-    assert len(state.pauses()) + len(state.skips("id", 0)) <= 1
+def test_a_record_nested_too_deeply_is_passed_over():
+    assert not State().apply(b"key", b'{"x":' + b"[" * 100_000)

@@ -28,6 +28,7 @@ _MAX_DIGITS = 15
 # All of Siding's headers stay under 1 KiB. Their names and numbers take less than 400 bytes.
 _TEXT_BYTES = 620
 _MAX_ERROR_BYTES = 500
+_MAX_CAUSE_BYTES = 20
 
 pack = msgpack.Encoder().encode
 _decode = msgpack.Decoder(Headers).decode
@@ -103,7 +104,7 @@ def write(history: History, group: str) -> Headers:
     if history.due_at:
         headers.append(("siding-due-at", b"%d" % history.due_at))
     if history.cause:
-        headers.append(("siding-cause", history.cause.encode(errors="replace")[:20]))
+        headers.append(("siding-cause", _start_of(history.cause, _MAX_CAUSE_BYTES)))
     if history.reason:
         headers.append(("siding-reason", history.reason.encode()))
     if history.error:

@@ -76,12 +76,15 @@ class Connection(asyncio.Protocol):
                 answer = Answer(self._earlier)
                 self.close(answer if answer.status else _NOT_HTTP)
 
+    def on_message_begin(self) -> None:
+        """The start of an answer that nobody asked for would be read as the next call's."""
+        if self.call is None:
+            self.close()
+
     def on_message_complete(self) -> None:
         parser, call = self._parser, self.call
         status = parser.get_status_code()
-        if call is None:
-            self.close()
-        elif status >= 200:
+        if call is not None and status >= 200:
             if status in self._plainly_done:
                 self._answers.done(call)
             else:
