@@ -61,6 +61,27 @@ def test_a_record_that_has_crashed_goes_alone_and_its_second_crash_is_its_last()
     assert outcomes(rig) == [(NAMES.dlq, 0, "crash", 2, "attempts")]
 
 
+@pytest.mark.parametrize(("success_since", "topic"), [(False, NAMES.retry(60)), (True, NAMES.dlq)])
+def test_a_handler_that_dies_of_anything_does_not_condemn_a_record_at_its_second_crash(success_since, topic):
+    rig = Rig()
+    rig.add(3)
+    drop(rig, rig.start(), reachable=False)
+    for _ in range(3):
+        drop(rig, rig.start_after_commit(), Silence.DROPPED)
+    assert rig.start() == []
+    assert len(rig.copies()) == 3
+    rig.commit()
+    if success_since:
+        rig.add(1)
+        rig.end(rig.start())
+
+    rig.add(1, attempts=1, crashes=1)
+    assert rig.start() == []
+    drop(rig, rig.start_after_commit(after=0.5), Silence.DROPPED)
+    rig.start()
+    assert [(to, history.crashes) for to, history in rig.copies()] == [(topic, 2)]
+
+
 @pytest.mark.parametrize("suspects", [{1}, set()])
 def test_the_next_killer_waits_until_the_copy_of_a_crash_is_committed(suspects):
     rig = Rig(inherited=Checkpoint(0, [], True, frozenset(suspects), crashed=frozenset({0})))

@@ -118,6 +118,7 @@ class Dispatcher:
         self._end(done, now, answered=True)
         if succeeded:
             self.hold.succeeded(now.steady)
+            self.quarantine.succeeded()
             self.concurrency.succeeded(len(done) or 1)
             self._finish(succeeded, now)
         for call, setback in setbacks:
@@ -234,9 +235,11 @@ class Dispatcher:
         if verdict is Verdict.STAY or (verdict is Verdict.PARK and not self._policy.has_tiers):
             return False
         partition = record.partition
-        if partition.owned:
-            move = self._policy.charge if verdict is Verdict.CHARGE else self._policy.park
-            self._moves.append(move(record, failure, now.wall_ms))
+        if partition.owned and verdict is Verdict.PARK:
+            self._moves.append(self._policy.park(record, failure, now.wall_ms))
+        elif partition.owned:
+            doubt = self.quarantine.dies_of_anything
+            self._moves.append(self._policy.charge(record, failure, now.wall_ms, doubt))
         self._chooser.backlog(partition).release(partition, [record])
         return True
 

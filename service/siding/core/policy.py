@@ -56,8 +56,11 @@ class Policy:
     def has_tiers(self) -> bool:
         return bool(self._rungs)
 
-    def charge(self, record: Record, failure: Failure, wall_ms: int) -> Move:
-        """Counts a failure against the record, and sends it up the tiers or to the DLQ."""
+    def charge(self, record: Record, failure: Failure, wall_ms: int, dies_of_anything: bool = False) -> Move:
+        """Counts a failure against the record, and sends it up the tiers or to the DLQ.
+
+        Where the handler `dies_of_anything`, a crash says no more of its record than an error does.
+        """
         before = record.origin()
         history = replace(
             before,
@@ -67,10 +70,11 @@ class Policy:
             cause=failure.cause,
             error=failure.error,
         )
-        if reason := self._reason_to_give_up(history, failure.cause, wall_ms):
+        cause = Cause.ERROR if dies_of_anything and failure.cause is Cause.CRASH else failure.cause
+        if reason := self._reason_to_give_up(history, cause, wall_ms):
             history.reason, history.due_at = reason, 0
             return self._move(record, self._names.dlq, history)
-        rung = 0 if failure.cause is Cause.CRASH else history.attempts - 1
+        rung = 0 if cause is Cause.CRASH else history.attempts - 1
         return self._to_tier(record, history, rung, failure, wall_ms)
 
     def park(self, record: Record, failure: Failure, wall_ms: int) -> Move:

@@ -17,6 +17,7 @@ from siding.core.record import Call, Record
 WARY_SECONDS, WARY_CALLS = 10.0, 1000
 # Lets the scheduler commit a crashed record before it kills again, or it would be emitted twice.
 CRASHED_RECORD_WAIT = 0.5
+_IMPLAUSIBLE_KILLERS = 3
 
 
 class Floor:
@@ -34,12 +35,21 @@ class Quarantine:
         self.announced: list[Call] = []  # waiting for the commit that names them
         self.lone: Call | None = None  # in flight
         self._floor = floor
+        self._killers_in_a_row = 0
         self._line: deque[tuple[float, Call]] = deque()  # to go alone, each with its earliest time
         self._crash_copies: list[Record] = []
 
     def __bool__(self) -> bool:
         """Whether it holds calls back, or waits for something."""
         return bool(self._line or self.announced or self._crash_copies or self._floor.holder is self)
+
+    @property
+    def dies_of_anything(self) -> bool:
+        """Several records have each killed the handler with no success between: more likely an outage."""
+        return self._killers_in_a_row >= _IMPLAUSIBLE_KILLERS
+
+    def succeeded(self) -> None:
+        self._killers_in_a_row = 0
 
     def recognise(self, partition: Partition, records: list[Record]) -> None:
         """Notes the records, just read, that are known to need a call of their own."""
@@ -113,6 +123,7 @@ class Quarantine:
         """It is charged once the handler is back, so that a Siding that dies with it leaves no twin copy."""
         if len(call) == 1:
             call[0].partition.marks.crashed.add(call[0].offset)
+            self._killers_in_a_row += not _has_crashed(call[0])
         for record in call:
             record.batch_limit = 1
 
