@@ -27,6 +27,12 @@ def test_any_record_in_a_tier_leaves_it_in_time_and_unchanged(own):
     carried.leaves_its_tier(own)
 
 
+@pytest.mark.parametrize("timestamp", [-1, 0, WALL_MS * 1000, WALL_MS * 1_000_000, (1 << 63) - 1])
+def test_the_origin_keeps_any_timestamp(timestamp):
+    history = History("orders", 2, 9, timestamp)
+    assert headers.read(dict(headers.write(history, "billing")), record_at()) == history
+
+
 def test_a_long_cause_is_cut_between_characters():
     written = dict(headers.write(History("orders", 0, 0, 0, cause="€" * 10), "billing"))
     assert written["siding-cause"].decode() == "€" * 6

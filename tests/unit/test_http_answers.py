@@ -1,7 +1,13 @@
+import itertools
+
+import json
+
 import pytest
 from hypothesis import strategies as st
 
+from siding import clock
 from siding.core.outcomes import Cause, Failure
+from siding.core.record import Now
 from siding.core.statuses import seconds_to_wait
 from siding.handlers.http.answer import Answer
 from tests.fuzz.answers import BATCH, CALL, FAILURES, SINGLE, Wire, answer
@@ -75,11 +81,49 @@ def test_no_retry_after_asks_for_less_than_nothing(value):
     assert seconds_to_wait(value, WALL_MS) >= 0
 
 
-def test_a_batch_answer_names_its_failures():
-    assert BATCH.judge(CALL, Answer(answer(200, FAILURES))) == {
+TEXT = b"Content-Type: text/plain"
+
+
+@pytest.mark.parametrize(
+    "line", [b"Content-Type: application/json", b"Content-Type: application/problem+json", TEXT, b"A: b"]
+)
+def test_a_batch_answer_names_its_failures_under_any_type(line):
+    assert BATCH.judge(CALL, Answer(answer(200, FAILURES, line))) == {
         2: Failure(Cause.UNAVAILABLE, "later", 0, 503)
     }
-    assert BATCH.judge(CALL, Answer(answer(200, FAILURES, b"Content-Type: text/plain"))) is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"OK",
+        b"failures: 0",
+        b"\xff",
+        b"{",
+        b'"ok"',
+        b'[{"id": 1}]',
+        b'{"Failures": null}',
+        b'{"failures": []}',
+    ],
+)
+def test_a_batch_answer_that_names_no_failure_means_all_done(body):
+    assert BATCH.judge(CALL, Answer(answer(200, body, TEXT))) is None
+
+
+@pytest.mark.parametrize(
+    ("body", "why"),
+    [
+        (b'[{"index": 1, "status": 500}]', "bare list"),
+        (b'{"Failures": [{"Index": 1}]}', "lower case"),
+        (json.dumps(FAILURES.decode()).encode(), "encode it once"),
+        (FAILURES[:-1], "truncated"),
+        (b"{'failures': [{'index': 1}]}", "malformed"),
+        (b"\xef\xbb\xbf" + FAILURES, "malformed"),
+    ],
+)
+def test_a_near_miss_fails_the_call_and_says_why(body, why):
+    for received in (answer(200, body), answer(200, body, TEXT)):
+        assert why in BATCH.judge(CALL, Answer(received)).error
 
 
 @pytest.mark.parametrize(

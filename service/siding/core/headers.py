@@ -43,6 +43,12 @@ def number(raw: bytes | None, default: int = 0) -> int:
     return int(raw) if raw and raw.isdigit() and len(raw) <= _MAX_DIGITS else default
 
 
+def _timestamp(raw: bytes | None, default: int) -> int:
+    """Any that Kafka can hold: -1 for none, or the nanoseconds of a producer that mistook the unit."""
+    digits = (raw or b"").removeprefix(b"-")
+    return int(raw) if raw and digits.isdigit() and len(digits) <= 19 and int(digits) < 1 << 63 else default
+
+
 def text(raw: bytes | None) -> str:
     return raw.decode(errors="replace") if raw else ""
 
@@ -67,12 +73,11 @@ def read(named: Mapping[str, bytes | None], record: Record) -> History:
         origin = topic.decode()
     else:
         origin, partition, offset = record.partition.topic, record.partition.number, record.offset
-    timestamp = get("siding-timestamp")
     return History(
         origin,
         partition,
         offset,
-        -1 if timestamp == b"-1" else number(timestamp, record.timestamp),
+        _timestamp(get("siding-timestamp"), record.timestamp),
         number(get("siding-attempts")),
         number(get("siding-crashes")),
         number(get("siding-replays")),

@@ -1,6 +1,7 @@
 """An HTTP answer in full. Most are plain successes, for which the status alone is read."""
 
 from contextlib import suppress
+from functools import cached_property
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
@@ -30,8 +31,9 @@ class Answer:
     def words(self) -> str:
         return self.body[:_MAX_WORDS_BYTES].decode(errors="replace")
 
-    @property
+    @cached_property
     def retry_after(self) -> float:
+        """Read once, however many records of a batch failed."""
         value = self.headers.get("retry-after")
         return seconds_to_wait(value, clock.now().wall_ms) if value else 0.0
 
