@@ -111,12 +111,19 @@ class Service:
                 await state_log.catch_up(self._link, self._state_logs)
 
     async def _follow_topics(self) -> None:
-        """Notices new partitions, and topics that were made anew."""
+        """Notices new partitions. A topic that is gone or made anew needs a new start, which sorts it out."""
         cluster = self._link.cluster
         ids = {name: topic.id for name, topic in cluster.known.items()}
+        needed = {name for r in self._routes for name in (r.topic, *(n.name for n in provision.needs(r)))}
+        missing: set[str] = set()
         while True:
             await asyncio.sleep(self._link.idle_wait * _IDLE_WAITS_BETWEEN_DESCRIBES)
             with suppress(KafkaTrouble, Denied):
-                for name, topic in (await cluster.describe(ids)).items():
+                found = await cluster.describe(ids)
+                # One broker may not know a topic yet, so it has to be missing twice.
+                if gone := missing - found.keys():
+                    raise SidingError(f"deleted while Siding ran: {', '.join(sorted(gone))}")
+                missing = needed - found.keys()
+                for name, topic in found.items():
                     if topic.id != ids[name]:
                         raise SidingError(f"{name} was deleted and made anew, so its offsets no longer hold")

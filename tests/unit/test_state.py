@@ -34,7 +34,7 @@ def test_entries_say_nothing_about_a_topic_that_was_made_anew():
         [range(2), range(5, 6)],
     )
     assert (state.skips("new", 0), state.pending("new", 0, range(7))) == ([], [range(7)])
-    assert state.start_offsets("new") is None
+    assert state.start_offsets("new") == {}
 
 
 def test_a_record_nested_too_deeply_is_passed_over():

@@ -60,15 +60,8 @@ def encode(checkpoint: Checkpoint, topic_id: str, limit: int = MAX_CHARACTERS) -
 
 def decode(metadata: str, offset: int, topic_id: str) -> Checkpoint:
     """Metadata that is not Siding's, or was written for another offset or topic, says nothing."""
-    if not metadata.startswith(_PREFIX):
-        return Checkpoint(offset)
-    try:
-        inflater = zlib.decompressobj()
-        packed = inflater.decompress(base64.b64decode(metadata.removeprefix(_PREFIX)), _MAX_INFLATED_BYTES)
-        stored = msgpack.decode(packed, type=_Stored)
-    except (ValueError, RecursionError, zlib.error, msgspec.DecodeError):
-        return Checkpoint(offset)
-    if not inflater.eof or (stored.topic_id, stored.offset) != (topic_id, offset):
+    stored = _read(metadata, offset)
+    if stored is None or stored.topic_id != topic_id:
         return Checkpoint(offset)
     return Checkpoint(
         offset,
@@ -78,3 +71,20 @@ def decode(metadata: str, offset: int, topic_id: str) -> Checkpoint:
         frozenset(from_steps(offset, stored.crashed)),
         stored.held,
     )
+
+
+def topic_id_in(metadata: str, offset: int) -> str | None:
+    stored = _read(metadata, offset)
+    return None if stored is None else stored.topic_id
+
+
+def _read(metadata: str, offset: int) -> _Stored | None:
+    if not metadata.startswith(_PREFIX):
+        return None
+    try:
+        inflater = zlib.decompressobj()
+        packed = inflater.decompress(base64.b64decode(metadata.removeprefix(_PREFIX)), _MAX_INFLATED_BYTES)
+        stored = msgpack.decode(packed, type=_Stored)
+    except (ValueError, RecursionError, zlib.error, msgspec.DecodeError):
+        return None
+    return stored if inflater.eof and stored.offset == offset else None

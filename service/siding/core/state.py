@@ -66,9 +66,12 @@ class State:
         return True
 
     def start_offsets(self, topic_id: str) -> dict[int, int] | None:
-        """Instances that start together each write their own; the first in the log counts."""
-        starts = (e for e in self.entries.values() if isinstance(e, Start) and e.topic_id == topic_id)
-        return next((start.offsets for start in starts), None)
+        """Instances that start together each write their own; the first in the log counts.
+
+        A topic that was made anew since then is read from its beginning.
+        """
+        first = next((e for e in self.entries.values() if isinstance(e, Start)), None)
+        return None if first is None else first.offsets if first.topic_id == topic_id else {}
 
     def pauses(self) -> dict[int | None, Pause]:
         return {e.partition: e for e in self.entries.values() if isinstance(e, Pause)}

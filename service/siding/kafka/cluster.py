@@ -35,7 +35,7 @@ _OTHER_BROKERS_SECONDS = 2.0
 
 class Topic(NamedTuple):
     name: str
-    id: str
+    id: str  # the cluster's and the topic's, with a colon between
     partitions: int
     replication: int
 
@@ -58,6 +58,7 @@ class Cluster:
         self._clients = clients
         self._admin = clients.admin()
         self._admitted = False
+        self._id = ""
 
     def serve(self) -> None:
         """Lets the client run its callbacks: logs, errors and token refreshes."""
@@ -67,8 +68,9 @@ class Cluster:
         """Those of the topics that exist."""
         futures = self._admin.describe_topics(TopicCollection(list(names)), request_timeout=TIMEOUT)
         found = await self._results("describe the topic {}", futures, KafkaError.UNKNOWN_TOPIC_OR_PART)
+        self._id = self._id or await self._ask_id()
         topics = {
-            name: Topic(name, str(d.topic_id), len(d.partitions), len(d.partitions[0].replicas))
+            name: Topic(name, f"{self._id}:{d.topic_id}", len(d.partitions), len(d.partitions[0].replicas))
             for name, d in found.items()
         }
         self.known |= topics
@@ -123,6 +125,16 @@ class Cluster:
         firsts, ends = await asyncio.gather(self._edges(places, OffsetSpec.earliest()), self.ends(places))
         return {place: range(firsts[place], ends[place]) for place in places}
 
+    async def held_where_known(self, places: Collection[Place]) -> dict[Place, range]:
+        """Leaves out the partitions that have no leader, each of which fails a request as a whole."""
+        try:
+            return await self.held(places)
+        except KafkaTrouble:
+            answers = await asyncio.gather(*(self.held([place]) for place in places), return_exceptions=True)
+            if held := {place: span for a in answers if isinstance(a, dict) for place, span in a.items()}:
+                return held
+            raise
+
     async def ends(self, places: Collection[Place]) -> dict[Place, int]:
         return await self._edges(places, OffsetSpec.latest())
 
@@ -161,6 +173,12 @@ class Cluster:
             if item.offset >= 0:
                 commits[Place(item.topic, item.partition)] = (item.offset, _metadata(item))
         return commits
+
+    async def _ask_id(self) -> str:
+        try:
+            return await asyncio.to_thread(self._admin.cluster_id, TIMEOUT)
+        except KafkaException as exception:
+            raise self._error("learn the cluster's id", exception.args[0]) from None
 
     async def _ask_coordinator(
         self,

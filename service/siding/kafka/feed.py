@@ -9,6 +9,7 @@ import structlog
 from siding import tasks
 from siding.core import checkpoint
 from siding.core.names import Names
+from siding.core.opening import starting_point
 from siding.core.partition import Partition
 from siding.core.record import Place
 from siding.core.tally import Tally
@@ -192,18 +193,16 @@ class Feed:
         if not (places := list(self._unopened)):
             return
         cluster = self._link.cluster
-        commits, held = await asyncio.gather(cluster.committed(self.group, places), cluster.held(places))
-        for place in self._unopened.intersection(places):
+        commits, held = await asyncio.gather(
+            cluster.committed(self.group, places), cluster.held_where_known(places)
+        )
+        for place in self._unopened.intersection(held):
             self._unopened.remove(place)
-            topic_id = cluster.known[place.topic].id
-            offset, metadata = commits.get(place) or (
-                max(self.first_offsets.get(place, 0), held[place].start),
-                "",
-            )
-            inherited = checkpoint.decode(metadata, offset, topic_id)
-            if max([offset, *(span.stop for span in inherited.finished[-1:])]) > held[place].stop:
-                self._log.warning("the log ends before its commit, so it is read anew", **place._asdict())
-                inherited = checkpoint.Checkpoint(held[place].start)
+            topic_id, commit = cluster.known[place.topic].id, commits.get(place)
+            inherited, doubt = starting_point(commit, topic_id, held[place], self.first_offsets.get(place, 0))
+            if commit and doubt:
+                offsets = {"committed": commit[0], "end": held[place].stop, "start": inherited.offset}
+                self._log.warning(f"a commit is not used, because {doubt}", **place._asdict(), **offsets)
             partition = self.partitions[place] = Partition(place, topic_id, inherited, self._link.read_ahead)
             self._pass_deleted(partition, held[place])
             self._listener.opened(partition)
