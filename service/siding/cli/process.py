@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import click
@@ -28,13 +29,15 @@ def run_to_exit(work: Coroutine[Any, Any, None]) -> NoReturn:
 
 def _on_stray_error(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     # A connection's own trouble reaches its protocol, and a result that nobody awaits is no fault.
-    if "exception" in context and "future" not in context and not isinstance(context["exception"], OSError):
-        _exit_for(context["exception"])
+    error = context.get("exception")
+    if error and "future" not in context and not ("transport" in context and isinstance(error, OSError)):
+        _exit_for(error)
 
 
 def _exit_for(error: BaseException) -> NoReturn:
     if isinstance(error, SidingError):
-        click.echo(f"siding: {error}", err=True)
+        with suppress(OSError):
+            click.echo(f"siding: {error}", err=True)
         _exit(error.exit_code)
     if isinstance(error, KeyboardInterrupt | BrokenPipeError):
         _exit(1)

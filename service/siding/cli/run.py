@@ -49,7 +49,8 @@ async def _serve(settings: Settings, routes: list[Route], roles: Collection[str]
     async def start() -> None:
         await service.start()
         endpoints.ready = True
-        log.info("started", routes=len(routes), metrics=f"{settings.metrics.listen.host}:{endpoints.port}")
+        names = [f"{route.topic}:{route.group}" for route in routes]
+        log.info("started", routes=names, metrics=f"{settings.metrics.listen.host}:{endpoints.port}")
 
     starting = tasks.spawn(start())
     # A start that waits for Kafka must not hold back the application, or the rollout that mends the outage.

@@ -179,9 +179,7 @@ class _ClientLog:
         if level >= logging.WARNING:
             self._quiet_until[facility] = time.monotonic() + _QUIET_SECONDS
         say = log.warning if level >= logging.WARNING else partial(log.info, debug=True)
-        # An exception that escapes a callback makes the client skip records.
-        with suppress(OSError):
-            if refused:
-                log.error("the login to Kafka is refused", error=message)
-            else:
-                say("Kafka client", facility=facility, message=message)
+        if refused:
+            log.error("the login to Kafka is refused", error=message)
+        else:
+            say("Kafka client", facility=facility, message=message)

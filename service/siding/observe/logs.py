@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -53,6 +54,16 @@ def _plain_text(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
     return event
 
 
+class _Sink(structlog.WriteLogger):
+    """A log that cannot be written must not stop the work, least of all inside a Kafka client's callback."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = msg
+
+
 def configure(stream: TextIO = sys.stderr, level: int = logging.INFO) -> None:
     rendering: list[Processor]
     if stream.isatty():
@@ -76,6 +87,6 @@ def configure(stream: TextIO = sys.stderr, level: int = logging.INFO) -> None:
             *rendering,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(stream),
+        logger_factory=lambda *_: _Sink(stream),
         cache_logger_on_first_use=True,
     )

@@ -51,8 +51,8 @@ class Connection(asyncio.Protocol):
         self._plainly_done = form.plainly_done
         self._max_answer_bytes = form.max_answer_bytes
         self._parser = HttpResponseParser(self)
+        self.reused = False
         self._earlier, self._latest = bytearray(), b""  # the answer so far; most come in one piece
-        self._reused = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -87,13 +87,18 @@ class Connection(asyncio.Protocol):
         if call is not None and status >= 200:
             if status in self._plainly_done:
                 self._answers.done(call)
+            elif status == 400 and self.reused and not parser.should_keep_alive():
+                # A server that left the last body unread takes it for the start of this request.
+                for record in call:
+                    record.needs_new_connection = True
+                self._answers.setback(call, Silence.ABORTED)
             else:
                 self._report(call, Answer(self._earlier + self._latest))
             self.call = None
             if self._earlier:
                 self._earlier.clear()
             if parser.should_keep_alive():
-                self._reused = True
+                self.reused = True
                 self._pool.idle.append(self)
             else:
                 self.close()
@@ -117,8 +122,14 @@ class Connection(asyncio.Protocol):
             self._pool.open.remove(self)
             self._transport.abort()
 
+    def end_if_answered(self) -> None:
+        """An answer without a length ends with its connection, which a careless server never closes."""
+        answer = Answer(self._earlier)
+        if answer.ends_with_connection:
+            self.close(answer)
+
     def _dropped(self) -> Silence:
-        return Silence.DROPPED_REUSED if self._reused else Silence.DROPPED
+        return Silence.DROPPED_REUSED if self.reused else Silence.DROPPED
 
     def _report(self, call: Call, outcome: Answer | Setback) -> None:
         setback = self._form.judge(call, outcome) if isinstance(outcome, Answer) else outcome

@@ -18,6 +18,7 @@ from siding.handlers.http.urls import address, credentials
 from siding.handlers.interface import Answers
 
 _CONNECT_TIMEOUT = 5.0
+_SLOW = 1.0
 
 
 class HttpHandler:
@@ -45,6 +46,7 @@ class HttpHandler:
         try:
             (await self._connect()).close()
         except OSError as error:
+            self._close_idle()
             return f"cannot connect to {self._host}:{self._port}: {str(error) or 'timed out'}"
         return None
 
@@ -72,7 +74,7 @@ class HttpHandler:
             else:
                 tasks.spawn(self._send_on_new_connection(call))
         if self._timer is None:
-            self._timer = self._loop.call_later(self._timeout, self._expire)
+            self._timer = self._loop.call_later(min(self._timeout, _SLOW), self._watch)
 
     async def _send_on_new_connection(self, call: Call) -> None:
         if call[0].needs_new_connection and self._pool.idle:
@@ -97,14 +99,27 @@ class HttpHandler:
             )
         return connection
 
-    def _expire(self) -> None:
-        """One timer serves all calls: it is set for the earliest deadline."""
+    def _watch(self) -> None:
+        """One timer serves all calls. It runs at the earliest deadline, and at least once a second."""
         now = clock.now().steady
         busy = [connection for connection in self._pool.open if connection.call is not None]
-        for connection in busy:
+        slow = [
+            connection for connection in busy if connection.deadline <= now + max(self._timeout - _SLOW, 0)
+        ]
+        for connection in slow:
+            # A batch's answer may still go on to name failures.
+            if self._form.plainly_done:
+                connection.end_if_answered()
             if connection.deadline <= now:
                 connection.close(self._timed_out)
+        if not all(connection.reused for connection in slow):
+            self._close_idle()
         earliest = min((connection.deadline for connection in busy if connection.call), default=None)
-        self._timer = (
-            None if earliest is None else self._loop.call_later(earliest - now + 0.005, self._expire)
-        )
+        self._timer = None
+        if earliest is not None:
+            self._timer = self._loop.call_later(min(earliest - now + 0.005, _SLOW), self._watch)
+
+    def _close_idle(self) -> None:
+        """A server with a worker for each connection takes no new one while idle ones occupy its workers."""
+        for connection in list(self._pool.idle):
+            connection.close()
