@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.support.fates import ERROR_TEXT, fate
 from tests.support.waiting import wait_until
 
@@ -92,6 +94,7 @@ def test_connections_are_kept_and_calls_stay_within_the_concurrency(new_route, s
     assert len({call.request.connection for call in calls}) <= 8
 
 
+@pytest.mark.parametrize("kind", ["http", "batch"])
 def test_slots_come_back_when_more_records_hang_than_there_are_slots(new_route, siding):
     route = new_route(tiers=["15m"], handler={"concurrency": 3, "timeout": "1s"})
     hanging = route.source.produce_many([fate("hang")] * 7)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from tests.support.commands import Operator, create_topics
 from tests.support.fates import fate
 from tests.support.waiting import stays, wait_for, wait_until
 
@@ -34,6 +35,19 @@ def test_lag_keeps_rising_when_the_read_ahead_is_full(new_route, siding):
     route.source.produce_many([b"ok"] * 500)
 
     wait_for(lambda: lag(instance), {0: 50_500})
+
+
+def test_lag_rises_on_a_partition_that_an_operator_paused(new_route, siding, tmp_path):
+    route = new_route(partitions=2)
+    create_topics(route, 2)
+    Operator(tmp_path, route)("pause --partition 0")
+    instance = siding(route)
+    wait_for(lambda: lag(instance), {0: 0, 1: 0})
+    route.source.produce_many([b"ok"] * 500, partition=0)
+    route.app.wait_until_done(route.source.produce_many([b"ok"] * 10, partition=1))
+
+    wait_for(lambda: lag(instance), {0: 500, 1: 0})
+    assert {call.partition for call in route.app.calls()} == {1}
 
 
 def test_each_partition_has_one_lag_series_among_the_instances(new_route, siding):

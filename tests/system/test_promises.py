@@ -3,6 +3,7 @@
 from itertools import cycle
 
 from tests.support.app import every_kind
+from tests.support.commands import Operator
 from tests.support.fates import fate
 from tests.support.waiting import settled, wait_for, wait_until
 
@@ -87,7 +88,7 @@ AWKWARD_RECORDS = [
 
 
 @every_kind
-def test_bytes_survive_every_hop(new_route, siding):
+def test_bytes_survive_every_hop(new_route, siding, tmp_path):
     route = new_route()
     route.app.override("error")
     sent = {
@@ -103,15 +104,24 @@ def test_bytes_survive_every_hop(new_route, siding):
     for hop in (route.tier("300ms"), route.due, route.dlq):
         assert {copy.origin: (copy.key, copy.value, copy.user_headers) for copy in hop.read()} == sent
 
+    route.app.override("ok")
+    Operator(tmp_path, route)("dlq replay --yes")
+    route.app.wait_until_done(sent)
+    replayed = [call for call in route.app.calls() if call.outcome == "done"]
+    assert {call.origin: (call.key, call.value, call.headers) for call in replayed} == sent
+
 
 @every_kind
-def test_other_groups_see_nothing(new_route, siding):
+def test_other_groups_see_nothing(new_route, siding, tmp_path):
     failing = new_route()
     other = new_route(source=failing.source)
     failing.app.override("error")
     origins = failing.source.produce_many([b"ok"] * 10)
     siding(failing, other)
     failing.wait_until_drained()
+    failing.app.override("ok")
+    Operator(tmp_path, failing)("dlq replay --yes")
+    failing.app.wait_until_done(origins)
     other.wait_until_drained()
 
     assert failing.dlq.count() == 10
