@@ -1,6 +1,8 @@
 """Several records a request, as JSON. The answer may name the ones that failed."""
 
+import codecs
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -42,7 +44,8 @@ class _Reply(Struct):
 
 
 _encode = json.Encoder().encode
-_decode = json.Decoder(_Reply | list[Any] | str | float | bool | None).decode
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_BLANKS = codecs.BOM_UTF8 + b" \t\r\n"
 
 
 class BatchForm:
@@ -63,17 +66,16 @@ class BatchForm:
         # An override such as 409: done speaks of one record, so a batch is narrowed down to find it.
         if answer.status not in statuses.done or (answer.status >= 300 and len(call) > 1):
             return statuses.failure(answer.status, answer.words, refinement, answer.retry_after)
-        media_type = answer.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if answer.status >= 300 or media_type != "application/json" or not (body := answer.body):
+        if answer.status >= 300 or not (body := answer.body):
             return None
         try:
-            reply = _decode(body)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            named = _named_failures(body, answer.headers.get("content-type", ""))
+        except _UNREADABLE as error:
             return Failure(
                 Cause.ERROR, f"the answer is not a valid list of failures: {error}", 0, answer.status
             )
         failures = {}
-        for failed in (isinstance(reply, _Reply) and reply.failures) or ():
+        for failed in named:
             if not 0 <= failed.index < len(call):
                 words = f"the answer names index {failed.index} in a batch of {len(call)}"
                 return Failure(Cause.ERROR, words, 0, answer.status)
@@ -83,6 +85,39 @@ class BatchForm:
                     failed.status, words, refinement, answer.retry_after
                 )
         return failures or None
+
+
+def _named_failures(body: bytes, content_type: str) -> list[_Failed]:
+    """Many frameworks send JSON as text unless told otherwise, so the type only says how strict to be."""
+    try:
+        reply = json.decode(body)
+    except _UNREADABLE:
+        typed = content_type.partition(";")[0].strip().lower() == "application/json"
+        if typed or (body.lstrip(_BLANKS).startswith(b"{") and b"failures" in body.lower()):
+            raise
+        return []
+    if mistake := _near_miss(reply):
+        raise msgspec.ValidationError(mistake)
+    return (isinstance(reply, dict) and msgspec.convert(reply, _Reply).failures) or []
+
+
+def _near_miss(reply: object) -> str | None:
+    """What is wrong with an answer that tries to name failures, and would otherwise count as all done."""
+    match reply:
+        case dict() if any(reply[name] and name != "failures" for name in _spellings(reply, "failures")):
+            return 'write "failures" in lower case'
+        case list() if any(_spellings(item, "index") for item in reply):
+            return 'it is a bare list; wrap it as {"failures": [...]}'
+        case str():
+            with suppress(*_UNREADABLE):
+                inner = json.decode(reply)
+                if _near_miss(inner) or (isinstance(inner, dict) and inner.get("failures")):
+                    return "it is JSON inside a JSON string; encode it once"
+    return None
+
+
+def _spellings(part: object, name: str) -> list[str]:
+    return [key for key in part if key.lower() == name] if isinstance(part, dict) else []
 
 
 def _item(record: Record) -> _Item:
