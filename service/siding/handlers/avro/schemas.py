@@ -8,12 +8,14 @@ from typing import Any
 
 from fastavro import parse_schema
 from fastavro.read import LOGICAL_READERS
+from fastavro.schema import SchemaParseException
 
 MAX_EMPTY_ITEMS = 10_000
 # Turning bytes into a Decimal takes quadratic time. A digit needs less than half a byte.
 _SPARE_DECIMAL_BYTES = 64
 _RECORDS = ("record", "error")
 _INNER = {"array": "items", "map": "values"}
+_FIXED_SIZES = {"duration": 12, "uuid": 16}
 
 # Counts the items of the value being decoded that take no bytes, since its length does not bound them.
 empty_items: ContextVar["count[int]"] = ContextVar("empty_items")
@@ -46,14 +48,34 @@ def resolve(text: str | bytes, references: Iterable[str] = ()) -> Any:
         return schema
 
     for reference in references:
-        parse_schema(json.loads(reference, object_hook=_without_default), named)
-    return inline(parse_schema(json.loads(text, object_hook=_without_default), named))
+        parse_schema(json.loads(reference, object_hook=_lenient), named)
+    return inline(parse_schema(json.loads(text, object_hook=_lenient), named))
 
 
-def _without_default(part: dict[str, Any]) -> dict[str, Any]:
-    """Decoding uses no default, and registries hold schemas whose defaults fastavro would refuse."""
+def _lenient(part: dict[str, Any]) -> dict[str, Any]:
+    """Registries hold schemas that fastavro would refuse.
+
+    Decoding uses no default, and the specification says to ignore a logical type that is invalid.
+    """
     part.pop("default", None)
+    if "logicalType" in part and not _has_valid_logical_type(part):
+        del part["logicalType"]
     return part
+
+
+def _has_valid_logical_type(part: dict[str, Any]) -> bool:
+    logical_type, kind = part["logicalType"], part.get("type")
+    if not isinstance(logical_type, str):
+        return False
+    if logical_type != "decimal":
+        return kind != "fixed" or part.get("size") == _FIXED_SIZES.get(logical_type)
+    if kind not in ("bytes", "fixed"):
+        return False
+    try:
+        parse_schema(part)
+    except SchemaParseException:
+        return False
+    return True
 
 
 class Hardened:
