@@ -100,6 +100,7 @@ class Registry:
         self.requests = []
         self.override = None  # (status, body) or (status, body, headers), for every request
         self.has_guids = True
+        self.broken = set()  # the ids that are answered with 500
         self.deleted = set()  # the subjects that are soft-deleted
         self._authorization = login and f"Basic {b64encode(unquote(login).encode()).decode()}"
         self._schemas, self._subjects = {}, {}
@@ -147,6 +148,8 @@ class Registry:
         return _error(404, "HTTP 404 Not Found")
 
     def _schema(self, id):
+        if id in self.broken:
+            return _error(50001, "Error in the backend data store")
         return (200, self._schemas[id]) if id in self._schemas else _error(40403, "Schema not found")
 
 

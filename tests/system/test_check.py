@@ -6,6 +6,7 @@ import socket
 from contextlib import closing
 
 import pytest
+from confluent_kafka import TopicPartition
 
 from tests.support.process import free_port
 from tests.support.registry import ORDER, Registry, order, prefix
@@ -109,6 +110,20 @@ def test_all_problems_are_named_at_once(kafka, new_route, tmp_path):
     assert named("warning", route.due, "max.message.bytes")
 
 
+def test_retries_that_the_application_may_start_past_are_named(kafka, tmp_path):
+    source, group = kafka.topic(3), kafka.name("billing")
+    due = Topic(kafka, f"{source.name}.{group}.due").create(3)
+    due.produce(partition=0)
+    due.produce(partition=1)
+    with kafka.consumer(group) as consumer:
+        consumer.commit(offsets=[TopicPartition(due.name, 0, 0)], asynchronous=False)
+    outcome = Commands(tmp_path, kafka.settings, {"topic": source.name, "group": group})("check --json")
+
+    [warning] = [message for message in outcome.findings("warning") if "no commit" in message]
+    assert due.name in warning
+    assert "(partition 1)" in warning
+
+
 def test_the_schema_is_tried_on_the_newest_records(kafka, tmp_path):
     (tmp_path / "order.avsc").write_text(json.dumps(ORDER))
     source = kafka.topic(2)
@@ -135,4 +150,4 @@ def test_a_registry_that_is_down_leaves_the_schema_unchecked(kafka, tmp_path):
     outcome = commands.attempt("check --json")
 
     assert outcome.code == 1
-    assert "registry" in outcome.findings("unchecked")[0]
+    assert "registry is out of reach: no answer from" in outcome.findings("unchecked")[0]

@@ -1,11 +1,13 @@
 """Records that the handler is not to see: too large, or not of the route's schema."""
 
 import json
+import subprocess
 from contextlib import closing
 
 import pytest
 
 from tests.support.broker import missing_tools
+from tests.support.instance import SIDING
 from tests.support.registry import ORDER, Apicurio, Registry, encode, guid_header, order, prefix
 from tests.support.waiting import stays, wait_for, wait_until
 
@@ -112,3 +114,40 @@ def test_the_route_waits_for_its_registry_and_can_be_stopped(siding, new_route, 
     ]
     assert second.metric("siding_route_state", state="running") == 1
     assert "hunter2" not in first.log + second.log
+
+
+def test_an_id_that_gets_no_verdict_holds_only_its_partition_until_a_skip(siding, new_route, registry, trust):
+    registry.broken.add(7)
+    route, good = new_route(2, schema={"registry": registry.url}), prefix(1) + order()
+    stuck, *behind = route.source.produce_many([prefix(7) + order(), good, good], partition=0)
+    instance = siding(route, env=trust)
+    wait_for(lambda: instance.metric("siding_route_state", state="unreachable"), 1)
+    behind.append(route.source.produce(good))
+    route.app.wait_until_done([route.source.produce(good, partition=1)])
+    assert not route.app.done() & set(behind)
+
+    skip = ["skip", "-c", instance.file, "--partition", "0", "--offset", "0", "--yes"]
+    subprocess.run([SIDING, *skip], check=True)
+    route.app.wait_until_done(behind)
+    route.wait_until_drained()
+    assert [(dead.origin, dead.siding["cause"]) for dead in route.dlq.read()] == [(stuck, "skipped")]
+    assert instance.metric("siding_route_state", state="running") == 1
+
+
+def test_a_look_up_ends_when_its_partition_moves(siding, new_route, registry, trust):
+    registry.broken.add(7)
+    route = new_route(schema={"registry": registry.url}, handler={"release_after": "100ms", "timeout": "5m"})
+    route.source.produce(prefix(1) + order())
+    route.app.override("hang")
+    instance = siding(route, env=trust)
+    route.app.wait_for_calls(1)
+    route.source.produce(prefix(7) + order())
+    wait_for(lambda: instance.metric("siding_route_state", state="unreachable"), 1)
+    route.app.kill()
+    wait_until(lambda: "leaving the group" in instance.log and not route.source.owners(route.group))
+
+    route.source.delete_before(2)
+    route.app.override("ok")
+    route.app.start()
+    route.app.wait_until_done([route.source.produce(prefix(1) + order())])
+    wait_for(lambda: instance.metric("siding_route_state", state="running"), 1)

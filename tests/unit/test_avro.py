@@ -185,6 +185,24 @@ def test_only_a_python_handler_needs_logical_types_to_fit(with_file):
     assert data(with_file(moment, PYTHON), b"\0").year == 1970
 
 
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "bytes", "logicalType": "decimal"},
+        {"type": "bytes", "logicalType": "decimal", "precision": "10", "scale": "2"},
+        {"type": "bytes", "logicalType": "decimal", "precision": 2, "scale": 4},
+        {"type": "bytes", "logicalType": ["decimal"]},
+        {"type": "fixed", "name": "Two", "size": 2, "logicalType": "decimal", "precision": 9},
+        {"type": "fixed", "name": "Two", "size": 2, "logicalType": "duration"},
+        {"type": "fixed", "name": "Two", "size": 2, "logicalType": "uuid"},
+    ],
+)
+def test_an_invalid_logical_type_is_ignored(with_file, schema):
+    value = b"ab" if "size" in schema else encode("bytes", b"ab")
+    for handler in (HTTP, PYTHON):
+        assert data(with_file(record_of("Price", amount=schema), handler), value) == {"amount": b"ab"}
+
+
 def test_a_decimal_that_would_take_minutes_is_refused(with_file):
     guards = with_file({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}, PYTHON)
     assert "longer than its precision" in refusal(guards, encode("bytes", b"\1" * 2_000_000))
@@ -245,6 +263,7 @@ def test_checks_side_by_side_share_a_schema_which_is_then_remembered(guards, reg
 
     asyncio.run(scenario())
     assert records[0].schema is records[1].schema is records[2].schema is not None
+    assert len(registry.requests) == 1
 
 
 def test_references_are_resolved_into_the_definition(guards, registry):

@@ -60,7 +60,7 @@ class Inspection:
         found += [
             finding for need in self._needs if need.name in self._configs for finding in self._settings(need)
         ]
-        return found + await self._newest_records()
+        return found + await self._unread_retries() + await self._newest_records()
 
     async def _survey(self) -> None:
         """Asks about each topic by itself, so that one that is forbidden does not hide the others."""
@@ -135,6 +135,26 @@ class Inspection:
                 "warning", f"{need.name} drops unread records when it fills: set its retention.bytes to -1"
             )
 
+    async def _unread_retries(self) -> list[Finding]:
+        """Without a commit, most clients start at the end of a partition, past the retries that it holds."""
+        route, due = self._route, self._found.get(self._route.names.due)
+        if route.handler or not due or route.names.due == route.topic:
+            return []
+        try:
+            held = await self._cluster.held(due.places())
+            commits = await self._cluster.committed(route.group, due.places())
+        except NoPermission:
+            return []  # named among the permissions
+        unread = [
+            str(place.partition) for place, span in sorted(held.items()) if span and place not in commits
+        ]
+        message = (
+            f"{route.names.due} holds retries where the group {route.group} has no commit (partition "
+            f"{', '.join(unread)}): the application must subscribe to it and start at its beginning, "
+            "or they are lost"
+        )
+        return [Finding("warning", message)] if unread else []
+
     async def _newest_records(self) -> list[Finding]:
         """Passes them through the guards, as `run` would."""
         route, source = self._route, self._found.get(self._route.topic)
@@ -148,15 +168,12 @@ class Inspection:
         if not (records := [record for record in records if record.value is not None]):
             return [Finding("note", f"the schema was not tried: {route.topic} has no recent values")]
         guards = Guards(route)
-        try:
-            _, refused = await asyncio.wait_for(guards.check(records), TIMEOUT)
-        except TimeoutError:
-            return [
-                Finding(
-                    "unchecked",
-                    f"the schema registry is out of reach: {guards.obstacle or 'no answer in time'}",
-                )
-            ]
+        checking = asyncio.create_task(guards.check(records))
+        await asyncio.wait([checking], timeout=TIMEOUT)
+        if checking.cancel():
+            why = guards.obstacle or "no answer in time"
+            return [Finding("unchecked", f"the schema registry is out of reach: {why}")]
+        _, refused = checking.result()
         if not refused:
             return [Finding("note", f"the schema fits the newest {len(records)} records")]
         record, failure = refused[-1]

@@ -1,8 +1,10 @@
 """Readies records that were just read: their history, the origins of stubs, and the guards."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from functools import partial
+from itertools import chain, pairwise
 
 from siding import tasks
 from siding.core import headers
@@ -18,7 +20,7 @@ _MAX_FETCHED_BYTES = 32 << 20
 
 
 class Intake:
-    """Takes one topic's records, and passes them on in order though a step may have to wait."""
+    """Takes one topic's records, and passes each partition's on in order though a step may have to wait."""
 
     def __init__(
         self,
@@ -31,32 +33,55 @@ class Intake:
         self._names = names
         self._guards = guards
         self._admit = admit
-        self._queue: asyncio.Queue[tuple[Partition, list[Record]]] = asyncio.Queue()
+        # A stub is always the first of its list, and a list stays here until it is passed on.
+        self._waiting: dict[Partition, deque[list[Record]]] = {}
+        self._tasks: dict[Partition, asyncio.Task[None]] = {}
+        self._fetching = asyncio.Lock()
         self._fetched: list[Record] = []
-        self._task = tasks.spawn(self._run())
 
     def put(self, partition: Partition, records: list[Record]) -> None:
-        self._queue.put_nowait((partition, records))
+        headers.recall(records, self._names.source, self._names.group)
+        self._enqueue(partition, records)
+
+    def obey(self, partition: Partition) -> None:
+        """Acts on a change to the partition's `skips`, since a step may be waiting for a skipped record."""
+        waiting = list(chain.from_iterable(self._waiting.get(partition, ())))
+        if any(map(partition.is_skipped, waiting)):
+            self.drop(partition)
+            self._enqueue(partition, waiting)
+
+    def drop(self, partition: Partition) -> None:
+        if task := self._tasks.pop(partition, None):
+            task.cancel()
+            del self._waiting[partition]
 
     def close(self) -> None:
-        self._task.cancel()
+        for partition in list(self._tasks):
+            self.drop(partition)
 
-    async def _run(self) -> None:
-        while True:
-            partition, records = await self._queue.get()
-            headers.recall(records, self._names.source, self._names.group)
-            start = 0
-            for index in [i for i, record in enumerate(records) if record.history and record.history.stub]:
-                await self._pass_on(partition, records[start:index])
-                start = index
-                if not await self._fetch_origin(records[index]):
-                    self._admit(partition, [], [(records[index], _ORIGIN_GONE)])
-                    start += 1
-            await self._pass_on(partition, records[start:])
+    def _enqueue(self, partition: Partition, records: list[Record]) -> None:
+        if partition.skips and (skipped := list(filter(partition.is_skipped, records))):
+            self._admit(partition, skipped, [])  # past the guards: the dispatcher dead-letters them
+            records = [record for record in records if not partition.is_skipped(record)]
+        if not (records and partition.active):
+            return
+        if partition not in self._tasks:
+            self._waiting[partition] = deque()
+            self._tasks[partition] = tasks.spawn(self._pass_on(partition))
+        stubs = [i for i, record in enumerate(records) if record.history and record.history.stub and i]
+        self._waiting[partition] += (records[a:b] for a, b in pairwise([0, *stubs, len(records)]))
 
-    async def _pass_on(self, partition: Partition, records: list[Record]) -> None:
-        if partition.active:
+    async def _pass_on(self, partition: Partition) -> None:
+        waiting = self._waiting[partition]
+        while waiting:
+            records = waiting[0]
+            if (history := records[0].history) and history.stub:
+                async with self._fetching:
+                    if not await self._fetch_origin(records[0]):
+                        self._admit(partition, [], [(records.pop(0), _ORIGIN_GONE)])
             self._admit(partition, *await self._guards.check(records))
+            waiting.popleft()
+        del self._waiting[partition], self._tasks[partition]
 
     async def _fetch_origin(self, stub: Record) -> bool:
         history = stub.origin()

@@ -116,6 +116,7 @@ class Router(Listener):
     def closing(self, partitions: list[Partition]) -> None:
         self.committing(partitions)
         for partition in partitions:
+            self._intakes[partition.topic].drop(partition)
             self._dispatcher.drop(partition)
         self._answers.wake()
 
@@ -210,3 +211,4 @@ class Router(Listener):
         if (paused, skips) != (partition.paused, partition.skips):
             partition.paused, partition.skips = paused, skips
             self._dispatcher.obey(partition, clock.now())
+            self._intakes[partition.topic].obey(partition)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from structlog.typing import FilteringBoundLogger
 
@@ -29,7 +30,9 @@ class Catalog:
         # Kept apart, so that a flood of unknown ids cannot push out a schema that is in use.
         self._decoders: dict[bytes, Decoder] = {}
         self._absent: dict[bytes, tuple[float, str]] = {}
-        self._obstacles: dict[object, str] = {}  # of each look-up that waits
+        self._obstacles: dict[bytes, str] = {}  # of each look-up that waits
+        # Many partitions meet a new id at once, and one of them asks.
+        self._turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
         # Threads of its own: a registry that hangs must not take those that Kafka's clients need.
         self._threads = ThreadPoolExecutor(_REQUESTS_AT_ONCE, "registry")
 
@@ -45,7 +48,11 @@ class Catalog:
         async def look_up() -> None:
             while unknown:
                 tag = unknown.pop()
-                found[tag] = await self._look_up(tag)
+                async with self._turns.setdefault(tag, asyncio.Lock()):
+                    try:
+                        found[tag] = self._recall(tag) or await self._look_up(tag)
+                    finally:
+                        self._obstacles.pop(tag, None)  # a look-up that is given up waits no more
 
         await asyncio.gather(*(look_up() for _ in unknown[:_REQUESTS_AT_ONCE]))
         return found
@@ -57,20 +64,19 @@ class Catalog:
         return self._decoders.get(tag) or (why if time.monotonic() < until else None)
 
     async def _look_up(self, tag: bytes) -> Decoder | str:
-        loop, ticket, pause = asyncio.get_running_loop(), object(), _FIRST_PAUSE
+        loop, pause = asyncio.get_running_loop(), _FIRST_PAUSE
         while True:
             try:
                 decoder = await loop.run_in_executor(self._threads, self._fetch, tag)
             except Unavailable as error:
-                self._note_obstacle(ticket, str(error))
+                self._note_obstacle(tag, str(error))
             except BadSchema as error:
-                self._clear_obstacle(ticket)
+                self._clear_obstacle(tag)
                 _remember(self._absent, tag, (time.monotonic() + ABSENCE_SECONDS, str(error)))
                 return str(error)
             else:
-                self._clear_obstacle(ticket)
-                # Another check may have fetched it meanwhile.
-                return self._decoders.get(tag) or _remember(self._decoders, tag, decoder)
+                self._clear_obstacle(tag)
+                return _remember(self._decoders, tag, decoder)
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
 
@@ -78,13 +84,13 @@ class Catalog:
         id = id_of(tag)
         return Decoder(f"schema {id}", *self._registry.fetch(id), self._logical_types)
 
-    def _note_obstacle(self, ticket: object, why: str) -> None:
+    def _note_obstacle(self, tag: bytes, why: str) -> None:
         if why not in self._obstacles.values():
             self._log.warning("the schema registry is unreachable; records wait, uncounted", error=why)
-        self._obstacles[ticket] = why
+        self._obstacles[tag] = why
 
-    def _clear_obstacle(self, ticket: object) -> None:
-        if self._obstacles.pop(ticket, None) and not self._obstacles:
+    def _clear_obstacle(self, tag: bytes) -> None:
+        if self._obstacles.pop(tag, None) and not self._obstacles:
             self._log.info("the schema registry is reachable")
 
 

@@ -28,6 +28,8 @@ class AvroGuard:
             if schema.avro
             else Catalog(str(schema.registry), logical_types, log.bind(topic=route.topic, group=route.group))
         )
+        # One list at a time, or the slices and threads of many partitions would add up.
+        self._decoding = asyncio.Lock()
 
     @property
     def obstacle(self) -> str | None:
@@ -42,22 +44,23 @@ class AvroGuard:
             decoders = await self._source.find({tag for tag, _ in tags})
         else:
             tags, decoders = [(b"", 0)] * len(valued), {b"": self._source}
-        faults, pause_at = {}, monotonic() + _SLICE_SECONDS
-        for (record, value), (tag, start) in zip(valued, tags, strict=True):
-            decoder = decoders[tag]
-            if isinstance(decoder, str):
-                faults[record] = decoder
-            elif fault := (
-                await asyncio.to_thread(decoder.fault, value, start)
-                if len(value) > LARGE_BYTES
-                else decoder.fault(value, start)
-            ):
-                faults[record] = fault
-            else:
-                record.schema = decoder.schemas[start]
-            if monotonic() > pause_at:
-                await asyncio.sleep(0)
-                pause_at = monotonic() + _SLICE_SECONDS
+        async with self._decoding:
+            faults, pause_at = {}, monotonic() + _SLICE_SECONDS
+            for (record, value), (tag, start) in zip(valued, tags, strict=True):
+                decoder = decoders[tag]
+                if isinstance(decoder, str):
+                    faults[record] = decoder
+                elif fault := (
+                    await asyncio.to_thread(decoder.fault, value, start)
+                    if len(value) > LARGE_BYTES
+                    else decoder.fault(value, start)
+                ):
+                    faults[record] = fault
+                else:
+                    record.schema = decoder.schemas[start]
+                if monotonic() > pause_at:
+                    await asyncio.sleep(0)
+                    pause_at = monotonic() + _SLICE_SECONDS
         return faults
 
 
