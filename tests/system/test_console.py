@@ -130,6 +130,21 @@ def test_dead_letters_are_searched_read_as_text_replayed_and_discarded(route, op
     expect(page.get_by_role("alert")).to_contain_text("siding console")
 
 
+def test_a_slow_replay_outlasts_its_page_and_can_be_stopped(route, operator, url, page):
+    route.dlq.write(letter(route, n) for n in range(1000))
+    page.goto(url)
+    page.locator(".dlq").click()
+    click(page, "Replay…")
+    page.get_by_label("Most records a second").fill("5")
+    click(page, "Replay 1,000")
+    route.due.read(1)
+    page.reload()
+    click(page, "Replay…")
+    click(page, "Stop")
+    expect(page.locator("dialog")).to_contain_text("The rest is still pending")
+    assert 0 < len(operator.ids()) == 1000 - route.due.count()
+
+
 def test_a_request_needs_the_token_and_the_right_host_and_origin(route, operator, url):
     address = urlsplit(url)
     token = {"Authorization": f"Bearer {address.fragment.removeprefix('token=')}"}

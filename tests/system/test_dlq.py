@@ -161,7 +161,7 @@ def test_an_interrupted_replay_goes_on_where_it_was(route, operator, how, most_r
     copies = [copy.origin for copy in route.due.read()]
     assert len(set(copies)) == 3000
     assert len(copies) - 3000 <= most_repeats
-    assert len({mark.key for mark in route.topic("state").read()}) <= 4
+    assert len({mark.key for mark in route.topic("state").read() if mark.value}) <= 4
 
 
 def test_a_replay_ends_though_the_handler_still_fails(new_route, siding, tmp_path):

@@ -1,5 +1,6 @@
 """What the operator commands share: choosing routes, connecting, and reading their arguments."""
 
+import gc
 import logging
 from collections.abc import Callable, Coroutine
 from functools import wraps
@@ -28,6 +29,9 @@ def connected(
     """Runs the work with a link to Kafka, and exits."""
     # Trouble with Kafka ends a command with one line, so the clients' own account of it is left out.
     logs.configure(level=logging.INFO if "debug" in settings.kafka else logging.CRITICAL)
+    # A scan makes millions of short-lived objects and no cycles, so collecting often only costs time.
+    gc.freeze()
+    gc.set_threshold(100_000)
 
     async def run() -> None:
         await work(OperatorLink.of(settings, routes[0]))

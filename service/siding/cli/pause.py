@@ -19,4 +19,4 @@ async def pause(desk: Desk, partition: int | None, as_json: bool) -> None:
     if as_json:
         output.json_lines([{"partition": partition, "paused": True}])
     else:
-        output.say(f"Paused {operating.label(desk.route, partition)}.")
+        output.say(f"Paused {operating.label(desk.route, partition)}. Instances stop within about a second.")

@@ -33,7 +33,7 @@ _OPTIONS = (
     click.option("--error", metavar="TEXT", help="The error holds this, in any case; * stands for any text."),
     click.option("--key", metavar="KEY", help="The whole key, as text or as 0x and hex digits."),
     click.option("--id", "ids", type=parse_id, multiple=True, metavar="P:OFFSET", help="Repeatable."),
-    click.option("-n", "--limit", type=click.IntRange(1, 10**18), metavar="N", help="Only the oldest N."),
+    click.option("-n", "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the oldest N."),
     from_topic,
 )
 

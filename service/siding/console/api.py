@@ -74,6 +74,7 @@ class _Job:
         if not running:
             self.task.result()
         return {
+            "replaying": isinstance(self.work, Replay),
             "account": self.work.account,
             "progress": self._progress,
             "running": running,

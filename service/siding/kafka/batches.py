@@ -52,5 +52,16 @@ async def _write(writer: Writer, topic: str, copies: Iterable[tuple[int, Copy]])
         writer.write(topic, partition, key, value, headers, partial(report, index))
     while waiting:
         await asyncio.sleep(_POLL_SECONDS)
-        writer.serve()
+        _serve(writer, topic)
     return errors
+
+
+def _serve(writer: Writer, topic: str) -> None:
+    try:
+        writer.serve()
+    except SidingError as error:
+        # Whoever may write to no topic gets no producer id, and only the text of the fatal error says so.
+        denial = KafkaError(KafkaError.CLUSTER_AUTHORIZATION_FAILED)
+        if denial.str() in str(error):
+            raise translate(f"write to {topic}", denial) from None
+        raise

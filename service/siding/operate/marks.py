@@ -29,6 +29,10 @@ class Marks:
         self._unwritten: defaultdict[int, int] = defaultdict(int)  # letters, by partition
         self._written_at = clock.now().steady
 
+    async def check_writable(self) -> None:
+        """Without this, someone who may write copies but no marks would repeat a batch at every try."""
+        await self._dlq.desk.decide({b"settled/probe": None})
+
     def add(self, letters: list[Letter]) -> None:
         """Takes letters of one partition, in rising order from call to call."""
         if letters:

@@ -61,6 +61,8 @@ class Settling(ABC):
 
     async def run(self, progress: Progress) -> None:
         search, marks = self._search, self._marks
+        if not self._account.preview:
+            await marks.check_writable()
         try:
             async with aclosing(search.run(progress)) as lists:
                 async for letters in lists:

@@ -46,36 +46,46 @@ export function skip(status, row, refresh) {
 export async function settle(action, selection, refresh) {
   const replaying = action === "replay";
   const verb = replaying ? "Replay" : "Discard";
-  const { box, show, fail } = dialog("confirm", `${verb} dead letters`);
-  const rate = el("input", { type: "number", min: 1, placeholder: "no limit" });
-  const run = async (fixed) => {
-    show(el("progress"), [], "Hide");
-    const stop = button("Stop", () => ask("stop").catch(fail), "danger");
-    const progress = el("progress");
-    let job = await ask("settle", { ...selection, ...fixed, action, rate: rate.valueAsNumber, confirmed: true });
-    const figures = el("div");
-    show([progress, figures], stop, "Hide");
-    while (job.running) {
-      Object.assign(progress, { max: job.progress[1] || 1, value: job.progress[0] });
-      figures.replaceChildren(account(job.account, replaying));
-      await sleep(200);
-      job = await ask("job");
-    }
-    const ending = job.account.complete ? "Done." : "Stopped. The rest is still pending.";
-    show([job.failure ? trouble(new Error(job.failure)) : el("p", ending), account(job.account, replaying)], [], "Close");
-    refresh();
-  };
+  const view = dialog("confirm", `${verb} dead letters`);
+  const { show, fail } = view;
   show([el("p", "Counting…"), el("progress")]);
-  const preview = await ask("settle", { ...selection, action }).catch(fail);
-  if (!preview || !box.open) return;
-  const total = preview.account.replayed + preview.account.discarded;
-  const effect = replaying
-    ? "They go to the handler again, with fresh attempts. No other group sees them."
-    : "They no longer count as pending. They stay in the topic until it is purged.";
-  show(
-    [el("p", effect), account(preview.account, replaying), replaying && el("label", "Most records a second", rate)],
-    total > 0 && button(`${verb} ${count(total)}`, () => run(preview.fixed).catch(fail), replaying ? "primary" : "danger"),
-  );
+  try {
+    const earlier = await ask("job");
+    if (earlier?.running) return await follow(earlier, view, refresh, "An earlier one is still running.");
+    const { account: figures, fixed } = await ask("settle", { ...selection, action });
+    const rate = el("input", { type: "number", min: 1, placeholder: "no limit" });
+    const run = () => {
+      show(el("progress"), [], "Hide");
+      ask("settle", { ...selection, ...fixed, action, rate: rate.valueAsNumber, confirmed: true })
+        .then((job) => follow(job, view, refresh))
+        .catch(fail);
+    };
+    const total = figures.replayed + figures.discarded;
+    const effect = replaying
+      ? "They are delivered again, with fresh attempts."
+      : "They no longer count as pending. They stay in the topic until it is purged.";
+    show(
+      [el("p", effect), account(figures, replaying), replaying && el("label", "Most records a second", rate)],
+      total > 0 && button(`${verb} ${count(total)}`, run, replaying ? "primary" : "danger"),
+    );
+  } catch (error) {
+    fail(error);
+  }
+}
+
+async function follow(job, { show, fail }, refresh, note) {
+  const [progress, figures] = [el("progress"), el("div")];
+  show([note && el("p", note), progress, figures], button("Stop", () => ask("stop").catch(fail), "danger"), "Hide");
+  while (job.running) {
+    Object.assign(progress, { max: job.progress[1] || 1, value: job.progress[0] });
+    figures.replaceChildren(account(job.account, job.replaying));
+    await sleep(200);
+    job = await ask("job");
+  }
+  const ending = job.account.complete ? "Done." : "Stopped. The rest is still pending.";
+  const outcome = job.failure ? trouble(new Error(job.failure)) : el("p", ending);
+  show([outcome, account(job.account, job.replaying)], [], "Close");
+  refresh();
 }
 
 function account(figures, replaying) {
