@@ -245,6 +245,57 @@ def test_what_a_wrapper_returns_is_run_to_its_end(route_with, siding):
     assert_spent_no_attempt(route, healthy)
 
 
+@both_kinds
+def test_a_returned_exception_or_future_counts_and_a_model_is_done(route_with, siding):
+    code = """
+        import concurrent.futures, siding, time
+
+        pool = concurrent.futures.ThreadPoolExecutor(8)
+
+        class Model:
+            def __await__(self):
+                yield from ()
+                return self
+
+        def plain(record): return eval(record.value)
+        async def coroutine(record): return eval(record.value)
+    """
+    route = route_with(code, handler={"timeout": "2s"})
+    [worker] = workers(instance := siding(route))
+    instance.expected_tracebacks.append("the handler raised an exception")
+    route.source.produce_many([b"Model()", b"pool.submit(time.sleep, 0.01)"])
+    returned = {
+        b"siding.Retry('busy')": "unavailable",
+        b"siding.Retry": "unavailable",
+        b"KeyError('price')": "error",
+        b"pool.submit(divmod, 1, 0)": "error",
+        b"pool.submit(time.sleep, 600)": "timeout",
+    }
+    expected = {route.source.produce(value): cause for value, cause in returned.items()}
+    rejected = route.source.produce(b"siding.Reject('no')")
+    route.wait_until_committed()
+
+    assert stepped_aside(route) == expected
+    assert [dead.origin for dead in route.dlq.read()] == [rejected]
+    assert is_gone(worker)  # nothing else stops the future that timed out
+
+
+def test_a_worker_with_a_hung_call_serves_on_while_its_successor_imports(route_with, siding, tmp_path):
+    code = "import os, time\nwhile os.path.exists('slow'): time.sleep(0.05)"
+    route = route_with(code, handler={"timeout": "1s"})
+    [worker] = workers(instance := siding(route))
+    (tmp_path / "slow").touch()
+    hung = route.source.produce(fate("hang"))
+    wait_until(lambda: instance.events(event="a worker is still importing the handler"))
+    route.app.wait_until_done(route.source.produce_many([b"ok"] * 5))
+    assert stepped_aside(route) == {}
+    (tmp_path / "slow").unlink()
+    route.wait_until_committed()
+
+    assert stepped_aside(route) == {hung: "timeout"}
+    assert is_gone(worker)
+
+
 @pytest.mark.parametrize(
     ("code", "reason"),
     [

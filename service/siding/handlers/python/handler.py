@@ -75,13 +75,17 @@ class PythonHandler:
 
     async def _keep_replacing(self, worker: Worker) -> None:
         while True:
-            await worker.retired.wait()
+            await worker.needs_successor.wait()
             if not worker.was_called:  # it may die by itself every time
                 await asyncio.sleep(_RESTART_PAUSE)
             try:
-                worker, self._start_error = await self._start(), None
+                successor = await self._start()
             except SetupError as error:
+                worker.retire()  # it may hold a port or a lock that the import needs
                 if str(error) != self._start_error:
                     log.error("a worker cannot be replaced", handler=self._config.python, error=str(error))
                 self._start_error = str(error)
                 await asyncio.sleep(_RESTART_PAUSE)
+            else:
+                worker.retire()
+                worker, self._start_error = successor, None

@@ -1,9 +1,9 @@
 """The calls that one worker has, and how each of them ends.
 
-A call past its timeout is cancelled. If that does not stop it, the worker is retired: it takes no more
-calls, its other calls get a moment to finish, and it is killed. A worker that does not even answer the
-cancellation is blocked, and is killed at once. A call ends only when it no longer runs, so that its retry
-never overlaps it.
+A call past its timeout is cancelled. If that does not stop it, the worker is replaced: it serves on
+until its successor has loaded, its other calls get a moment to finish, and it is killed. A worker that does
+not even answer the cancellation is blocked, and is killed at once. A call ends only when it no longer runs,
+so that its retry never overlaps it.
 """
 
 import asyncio
@@ -28,13 +28,16 @@ log = structlog.get_logger()
 # For a cancelled call to end, for a retired worker's other calls to finish, and for exit hooks to run.
 _GRACE = 1.0
 _TIMEOUT_TICK = 0.05
+# How long a call that cannot be stopped may run on because the next worker is still importing.
+_SUCCESSOR_PATIENCE = 30.0
+_SLOW_IMPORT = 5.0
 
 
 class Worker:
     def __init__(self, config: models.Handler, answers: Answers, on_exit: Callable[["Worker"], None]) -> None:
         assert config.python
         self.taking = False
-        self.retired = asyncio.Event()
+        self.needs_successor = asyncio.Event()
         self._function = config.python
         self._timeout = config.timeout
         self._timed_out = Failure(Cause.TIMEOUT, f"did not return within {format_duration(config.timeout)}")
@@ -62,6 +65,9 @@ class Worker:
         return self._next_number > 1
 
     async def start(self) -> None:
+        await asyncio.wait([self._loaded], timeout=_SLOW_IMPORT)
+        if not self._loaded.done():
+            self._log.warning("a worker is still importing the handler", seconds=_SLOW_IMPORT)
         if error := await self._loaded:
             raise SetupError(f"cannot use the handler {self._function}: {error}")
 
@@ -77,6 +83,13 @@ class Worker:
         numbers = [n for n, call in self._calls.items() if n not in self._verdicts and unwanted(call[0])]
         self._verdicts.update(dict.fromkeys(numbers, Silence.ABORTED))
         self._cancel(numbers)
+
+    def retire(self) -> None:
+        """Takes no more calls, and ends once those that it has had a moment to finish."""
+        if self.taking:
+            self.taking = False
+            self._loop.call_later(_GRACE, self._kill, Silence.ABORTED)
+            self._kill_if_finished()
 
     async def close(self) -> None:
         self.taking, self._exit_expected, self._loss = False, True, Silence.ABORTED
@@ -104,12 +117,15 @@ class Worker:
                 for number in self._unheard.intersection(numbers):
                     self._unheard.remove(number)
                     self._verdicts.setdefault(number, self._timed_out)
-                self._retire_if_running(unstoppable)
+                self._replace_if_running(unstoppable)
             case Loaded(error) if not self._loaded.done():
                 self.taking = error is None and not self._exit_expected
                 self._exit_expected = not self.taking
                 self._loaded.set_result(error)
-        if self.retired.is_set() and not self._exit_expected and len(self._calls) == len(self._verdicts):
+        self._kill_if_finished()
+
+    def _kill_if_finished(self) -> None:
+        if not (self.taking or self._exit_expected) and len(self._calls) == len(self._verdicts):
             self._kill(Silence.ABORTED)
 
     def _end(self, number: int, setback: Setback | None) -> None:
@@ -155,13 +171,13 @@ class Worker:
         if self._unheard.intersection(cancelled):
             self._kill_as_blocked()
         else:
-            self._retire_if_running(cancelled)
+            self._replace_if_running(cancelled)
 
-    def _retire_if_running(self, cancelled: list[int]) -> None:
-        if self.taking and any(number in self._calls for number in cancelled):
+    def _replace_if_running(self, cancelled: list[int]) -> None:
+        if self.taking and not self.needs_successor.is_set() and self._calls.keys() & cancelled:
             self._log.warning("a call cannot be stopped, so its worker is replaced")
-            self._retire()
-            self._loop.call_later(_GRACE, self._kill, Silence.ABORTED)
+            self.needs_successor.set()
+            self._loop.call_later(_SUCCESSOR_PATIENCE, self.retire)
 
     def _kill_as_blocked(self) -> None:
         if self._exit_expected:
@@ -172,15 +188,15 @@ class Worker:
         alone = len(running) == 1 and running[0] in self._unheard
         self._kill(self._timed_out if alone else Silence.DIED)
 
-    def _retire(self) -> None:
+    def _drop_out(self) -> None:
         self.taking = False
-        self.retired.set()
+        self.needs_successor.set()
 
     def _kill(self, loss: Setback) -> None:
         if not self._life.done():
             if not self._exit_expected:
                 self._exit_expected, self._loss = True, loss
-            self._retire()
+            self._drop_out()
             self._process.kill()
 
     async def _live(self, on_exit: Callable[["Worker"], None]) -> None:
@@ -190,7 +206,7 @@ class Worker:
         elif not self._exit_expected:
             self._log.error("a worker died", ending=ending, calls=len(self._calls))
         self._exit_expected = True
-        self._retire()
+        self._drop_out()
         if self._timer:
             self._timer.cancel()
         for number in list(self._calls):

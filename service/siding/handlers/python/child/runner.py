@@ -5,7 +5,8 @@ import contextvars
 import inspect
 import io
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import Future
 from functools import cache, partial
 from typing import Any
 
@@ -76,7 +77,7 @@ class Runner:
         try:
             result = await function(record)
             while result is not None and _is_unfinished(result):
-                result = await result
+                result = await _awaitable(result)
         except BaseException as error:
             self._reporter.send(failed(number, error))
         else:
@@ -98,7 +99,7 @@ class Runner:
             result = context.run(self._function, record)
             if result is not None and _is_unfinished(result):
                 self._loop.call_soon_threadsafe(
-                    self._start_tasks, lambda _: result, [(number, record)], context=context
+                    self._start_tasks, lambda _: _awaitable(result), [(number, record)], context=context
                 )
             else:
                 self._reporter.done(number)
@@ -114,9 +115,29 @@ def _reader(definition: str) -> Callable[[io.BytesIO], Any]:
 
 
 def _is_unfinished(result: object) -> bool:
-    """A decorator can hide what kind of function it wraps; only the result tells."""
-    if inspect.isawaitable(result):
+    """A decorator can hide what kind of function it wraps; only the result tells.
+
+    Not every awaitable is work: an ORM's model may await to itself.
+    """
+    if isinstance(result, (Coroutine, asyncio.Future, Future)):
         return True
+    if isinstance(result, BaseException) or (isinstance(result, type) and issubclass(result, BaseException)):
+        raise result
     if inspect.isgenerator(result) or inspect.isasyncgen(result):
         raise TypeError("the handler returned a generator, so its body has not run")
     return False
+
+
+def _awaitable(unfinished: Any) -> Any:
+    return _outcome(unfinished) if isinstance(unfinished, Future) else unfinished
+
+
+async def _outcome(future: Future[Any]) -> Any:
+    """Work that has begun cannot be cancelled, and the call lasts as long as it runs."""
+    waiter = asyncio.wrap_future(future)
+    while not waiter.done():
+        try:
+            await asyncio.wait([waiter])
+        except asyncio.CancelledError:
+            future.cancel()
+    return waiter.result()
