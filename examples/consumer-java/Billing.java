@@ -2,15 +2,19 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
 import java.time.Duration;
+import java.util.Collection;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import org.apache.kafka.clients.consumer.Consumer;
+import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.header.Header;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
@@ -24,6 +28,7 @@ public class Billing {
     static final String SERVERS = System.getenv().getOrDefault("BOOTSTRAP_SERVERS", "localhost:9092");
     static final String TOPIC = System.getenv().getOrDefault("TOPIC", "orders");
     static final String GROUP = System.getenv().getOrDefault("GROUP", "billing");
+    static final String DUE = TOPIC + "." + GROUP + ".due"; // added
 
     static final Set<JsonNode> refusedOnce = new HashSet<>();
 
@@ -34,10 +39,13 @@ public class Billing {
                 "group.id", GROUP,
                 "auto.offset.reset", "earliest",
                 "enable.auto.commit", false);
+        // added: it must take the source's largest record, which may have been compressed
+        Map<String, Object> reporting =
+                Map.of("bootstrap.servers", SERVERS, "max.request.size", 32 << 20, "compression.type", "gzip");
         try (var consumer = new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer());
                 var producer = new KafkaProducer<>( // added
-                        Map.of("bootstrap.servers", SERVERS), new ByteArraySerializer(), new ByteArraySerializer())) {
-            consumer.subscribe(List.of(TOPIC, TOPIC + "." + GROUP + ".due")); // added: the due topic
+                        reporting, new ByteArraySerializer(), new ByteArraySerializer())) {
+            consumer.subscribe(List.of(TOPIC, DUE), new StartDueAtItsBeginning(consumer)); // added: the due topic
             while (true) {
                 var records = consumer.poll(Duration.ofSeconds(1));
                 for (var record : records) {
@@ -62,6 +70,22 @@ public class Billing {
             throw new IOException("the payment provider is busy");
         }
         System.out.println("charged order " + order.path("id"));
+    }
+
+    /** Added. Without a commit, auto.offset.reset=latest would start past the retries that are already there. */
+    record StartDueAtItsBeginning(Consumer<?, ?> consumer) implements ConsumerRebalanceListener {
+        @Override
+        public void onPartitionsAssigned(Collection<TopicPartition> partitions) {
+            var commits = consumer.committed(new HashSet<>(partitions));
+            for (var partition : partitions) {
+                if (partition.topic().equals(DUE) && commits.get(partition) == null) {
+                    consumer.seekToBeginning(List.of(partition));
+                }
+            }
+        }
+
+        @Override
+        public void onPartitionsRevoked(Collection<TopicPartition> partitions) {}
     }
 
     /** Added. Hands a failed record to Siding, and returns only once the broker has it. */

@@ -3,11 +3,12 @@
 import json
 import os
 
-from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer
 
 KAFKA = {"bootstrap.servers": os.environ.get("BOOTSTRAP_SERVERS", "localhost:9092")}
 TOPIC = os.environ.get("TOPIC", "orders")
 GROUP = os.environ.get("GROUP", "billing")
+DUE = f"{TOPIC}.{GROUP}.due"  # added
 
 refused_once = set()
 
@@ -44,11 +45,23 @@ def report(producer, message, error):  # added
     producer.flush()
 
 
-producer = Producer(KAFKA | {"enable.idempotence": True})  # added
+def start_due_at_its_beginning(consumer, partitions):  # added
+    """Without a commit, auto.offset.reset=latest would start past the retries that are already there."""
+    partitions = consumer.committed(partitions) if partitions else []
+    for partition in partitions:
+        if partition.topic == DUE and partition.offset < 0:
+            partition.offset = OFFSET_BEGINNING
+    consumer.assign(partitions)  # incremental_assign, with cooperative-sticky or group.protocol=consumer
+
+
+# added: it must take the source's largest record, which may have been compressed
+producer = Producer(
+    KAFKA | {"enable.idempotence": True, "message.max.bytes": 32 << 20, "compression.type": "gzip"}
+)
 consumer = Consumer(
     KAFKA | {"group.id": GROUP, "auto.offset.reset": "earliest", "enable.auto.offset.store": False}
 )
-consumer.subscribe([TOPIC, f"{TOPIC}.{GROUP}.due"])  # added: the due topic
+consumer.subscribe([TOPIC, DUE], on_assign=start_due_at_its_beginning)  # added: the due topic
 try:
     while True:
         message = consumer.poll(1)

@@ -1,12 +1,14 @@
-"""Each example, run as its README says, with only names, ports and the first tier changed."""
+"""Each example, run as its README says, with only names, ports, the first tier and the reset changed."""
 
 import hashlib
+import random
 import re
 import shutil
 import subprocess
 import sys
 
 import pytest
+from confluent_kafka import TopicPartition
 from ruamel.yaml import YAML
 
 from tests.support.broker import kafka_jars
@@ -60,20 +62,39 @@ class Example:
         env["BOOTSTRAP_SERVERS"] = source.kafka.settings["bootstrap.servers"]
         self.child = Child(command, self.directory / "example.log", env, self.directory)
 
+    def start_late_with_the_default_reset(self, file, *command):
+        """As a consumer that has commits in the source, and was down when a retry fell due."""
+        route, path = self.route, self.directory / file
+        before, after = path.read_text().split('"earliest"')
+        path.write_text(f'{before}"latest"{after}')
+        with route.source.kafka.consumer(route.group) as consumer:
+            consumer.commit(
+                offsets=[TopicPartition(route.source.name, p, 0) for p in (0, 1)], asynchronous=False
+            )
+        route.due.produce(b'{"id": 0, "amount": 5}')
+        self.start(*command, file)
+        wait_for(self.charged, ["0"])
+
     def charged(self):
         output = "".join(log.read_text() for log in self.directory.glob("*.log"))
         return sorted(re.findall(r"charged order (\d+)", output))
 
     def check_orders(self):
-        route = self.route
+        route, earlier = self.route, self.charged()
         origins = route.source.produce_many(ORDERS)
-        wait_for(self.charged, ["1", "2", "4"])
+        wait_for(self.charged, [*earlier, "1", "2", "4"])
         assert [copy.origin for copy in route.tier("300ms").read()] == [origins[1]]
         assert {
             dead.origin: (dead.siding["topic"], dead.siding["cause"], dead.value)
             for dead in route.dlq.read(2)
         } == {origins[index]: (route.source.name, "rejected", ORDERS[index]) for index in (2, 3)}
         route.wait_until_drained()
+
+    def check_the_largest_record_is_reported(self):
+        value = random.Random(1).randbytes(1_048_450)
+        self.route.source.produce(value)
+        assert value in [dead.value for dead in self.route.dlq.read(3)]
+        self.route.wait_until_drained()
 
     def check_a_refused_report_is_not_committed(self):
         route = self.route
@@ -123,8 +144,9 @@ def test_the_python_handler(new_example, siding):
 def test_the_python_consumer(new_example, siding):
     example = new_example("consumer-python")
     siding(example.route)
-    example.start(sys.executable, "consumer.py")
+    example.start_late_with_the_default_reset("consumer.py", sys.executable)
     example.check_orders()
+    example.check_the_largest_record_is_reported()
     example.check_a_refused_report_is_not_committed()
 
 
@@ -132,6 +154,7 @@ def test_the_java_consumer(new_example, siding):
     need("java", "javac", "mvn")
     example = new_example("consumer-java")
     siding(example.route)
-    example.start("java", "-cp", kafka_jars() / "*", "Billing.java")
+    example.start_late_with_the_default_reset("Billing.java", "java", "-cp", kafka_jars() / "*")
     example.check_orders()
+    example.check_the_largest_record_is_reported()
     example.check_a_refused_report_is_not_committed()
