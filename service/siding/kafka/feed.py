@@ -142,12 +142,15 @@ class Feed:
                 del self.partitions[partition.place]
 
     async def _last_commit(self, partitions: list[Partition]) -> None:
-        deadline = asyncio.get_running_loop().time() + LAST_COMMIT_SECONDS
+        deadline = None
         while True:
             try:
                 return await self._commit(partitions, closing=True)
             except KafkaTrouble as trouble:
-                if trouble.code in _PARTITION_GONE or asyncio.get_running_loop().time() > deadline:
+                # From the first failure: a commit waits out a whole rebalance, and is then refused as stale.
+                now = asyncio.get_running_loop().time()
+                deadline = deadline or now + LAST_COMMIT_SECONDS
+                if trouble.code in _PARTITION_GONE or now > deadline:
                     self._log.warning("the last commit failed, so some work is repeated", error=str(trouble))
                     return None
             await asyncio.sleep(_RETRY_SECONDS)
