@@ -13,7 +13,7 @@ import click
 from confluent_kafka import KafkaException
 from rich.console import Console
 
-from bench import builds, report
+from bench import builds, dead_letters, report
 from bench.processes import BenchError
 from bench.rows import JVM_PEERS, MAIN, WIDE
 from bench.run import run
@@ -34,7 +34,7 @@ def names_option(flag, known):
 
 
 @click.command()
-@names_option("--rows", list(ROWS))
+@names_option("--rows", [*ROWS, dead_letters.NAME])
 @names_option("--systems", list(SYSTEMS))
 @click.option("--wide", is_flag=True, help="Run Siding alone on other shapes of work: the rows from 10kB on.")
 @click.option("--rounds", type=click.IntRange(1), help="Default: 2 for the first five rows, 1 for the rest.")
@@ -55,15 +55,16 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
     A cell has the median of the rounds, above their range. CPU and memory are sums over the system's
     processes. A retry is due 5 s after the application failed it.
     """
-    chosen = [ROWS[name] for name in rows] or (WIDE if wide else MAIN)
+    chosen = [ROWS[name] for name in rows if name in ROWS] if rows else WIDE if wide else MAIN
+    with_dlq = (dead_letters.NAME in rows if rows else not wide) and "siding" in (systems or SYSTEMS)
     plan = [
         (turn, row, system)
-        for turn in range(rounds or max(row.rounds for row in chosen))
+        for turn in range(rounds or max((row.rounds for row in chosen), default=0))
         for row in chosen
         for system in ("siding", *row.peers)
         if turn < (rounds or row.rounds) and system in (systems or SYSTEMS)
     ]
-    if not plan:
+    if not (plan or with_dlq):
         raise click.UsageError("None of these systems runs on these rows.")
     results = {}
     machine = {"cores": os.cpu_count(), "system": platform.platform(), "python": platform.python_version()}
@@ -71,13 +72,15 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
         if any(system in JVM_PEERS for _, _, system in plan):
             machine["jdk"] = builds.jdk()[0]
         click.echo(", ".join(f"{name}: {value}" for name, value in machine.items()))
-        measure(plan, kafka, scale, results)
+        measure(plan, with_dlq, kafka, scale, results)
     except (BenchError, KafkaException) as error:
         raise click.ClickException(str(error)) from None
     finally:
         measured = [row for row in chosen if row.name in results]
         for row in measured:
             Console(width=110).print(report.table(row, results), "")
+        if dead_letters.NAME in results:
+            Console(width=110).print(dead_letters.table(results[dead_letters.NAME]))
         if json_file:
             ratios = {row.name: report.ratios(row, results) for row in measured}
             json.dump(
@@ -85,7 +88,7 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
             )
 
 
-def measure(plan, kafka, scale, results):
+def measure(plan, with_dlq, kafka, scale, results):
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that every child is ended.
     # 1,024 connections do not fit under the usual limit of open files.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -96,6 +99,8 @@ def measure(plan, kafka, scale, results):
             figures = run(row, system, topics, scale)
             results.setdefault(row.name, {}).setdefault(system, []).append(figures)
             click.echo(f"round {turn + 1}, {row.name}, {system}: {report.summary(figures)}", err=True)
+        if with_dlq:
+            results[dead_letters.NAME] = dead_letters.measure(topics)
 
 
 @contextmanager
