@@ -77,6 +77,7 @@ class Feed:
         self._membership = Membership(
             member, group, link.clients.cooperative, link.idle_wait, self._assigned, self._release
         )
+        self.read_commits = self._membership.committed
         self._committer = tasks.spawn(self._keep_committing())
 
     def join(self) -> None:
@@ -196,9 +197,7 @@ class Feed:
         if not (places := list(self._unopened)):
             return
         cluster = self._link.cluster
-        commits, held = await asyncio.gather(
-            cluster.committed(self.group, places), cluster.held_where_known(places)
-        )
+        commits, held = await asyncio.gather(self.read_commits(places), cluster.held_where_known(places))
         for place in self._unopened.intersection(held):
             self._unopened.remove(place)
             topic_id, commit = cluster.known[place.topic].id, commits.get(place)

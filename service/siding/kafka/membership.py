@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
@@ -19,9 +19,11 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 from siding import tasks
 from siding.core.errors import SetupError
 from siding.core.record import Place
+from siding.kafka.commits import Commits, read_commits
 from siding.kafka.errors import translate
 
 log = structlog.get_logger()
+Result = TypeVar("Result")
 
 _STATIC_ID = "give each instance its own group.instance.id"
 _OLD_BROKER = "the brokers do not support group.protocol: consumer; remove it"
@@ -61,7 +63,7 @@ class Membership:
         self._assigned = assigned
         self._release = release
         self._loop = asyncio.get_running_loop()
-        self._requests: SimpleQueue[tuple[Callable[[], object], Future[None]]] = SimpleQueue()
+        self._requests: SimpleQueue[tuple[Callable[[], object], Future[Any]]] = SimpleQueue()
         self._owned: set[Place] = set()
         self._changed_at = 0.0
         self._closing = False
@@ -73,7 +75,10 @@ class Membership:
     async def leave(self) -> None:
         await self._request(self._consumer.unsubscribe)
 
-    async def commit(self, commits: dict[Place, tuple[int, str]]) -> None:
+    async def committed(self, places: list[Place]) -> Commits:
+        return await self._request(partial(read_commits, self._consumer, places))
+
+    async def commit(self, commits: Commits) -> None:
         """Commits offsets with their metadata. Call it once at a time, or commits may overtake each other."""
         await self._request(partial(self._commit, commits))
 
@@ -82,10 +87,10 @@ class Membership:
         self._requests.put((lambda: None, Future()))
         await self._ended.wait()
 
-    async def _request(self, work: Callable[[], object]) -> None:
-        future: Future[None] = Future()
+    async def _request(self, work: Callable[[], Result]) -> Result:
+        future: Future[Result] = Future()
         self._requests.put((work, future))
-        await asyncio.wrap_future(future)
+        return await asyncio.wrap_future(future)
 
     def _run(self) -> None:
         while not self._closing:
@@ -105,8 +110,7 @@ class Membership:
             work, future = self._requests.get(timeout=timeout)
             if future.set_running_or_notify_cancel():
                 try:
-                    work()
-                    future.set_result(None)
+                    future.set_result(work())
                 except KafkaException as exception:
                     future.set_exception(translate(f"use the group {self._group}", exception.args[0]))
 
@@ -122,7 +126,7 @@ class Membership:
             on_lost=partial(self._guarded, partial(self._on_release, lost=True)),
         )
 
-    def _commit(self, commits: dict[Place, tuple[int, str]]) -> None:
+    def _commit(self, commits: Commits) -> None:
         # The client would commit for a partition that it has lost, over its next owner's progress.
         if not commits.keys() <= self._owned:
             raise KafkaException(KafkaError(KafkaError._ASSIGNMENT_LOST))
