@@ -20,18 +20,18 @@ CLEAN = {"rolling_restart": 4, "scale": 3, "refuse_writes": 4}
 ROUGH = {
     "rolling_restart": 1,
     "scale": 1,
-    "kill": 10,
-    "kill_after_copy": 8,
-    "freeze": 4,
+    "kill": 7,
+    "kill_after_copy": 5,
+    "freeze": 3,
     "kill_leader": 2,
     "kill_coordinator": 2,
     "kill_all_brokers": 1,
-    "cut_connections": 12,
-    "refuse_writes": 3,
-    "kill_application": 10,
-    "outage": 3,
-    "step_clock": 6,
-    "send_killer": 12,
+    "cut_connections": 14,
+    "refuse_writes": 6,
+    "kill_application": 8,
+    "outage": 2,
+    "step_clock": 8,
+    "send_killer": 8,
 }
 
 

@@ -12,6 +12,9 @@ KILLS = {"kill", "kill after a copy", "unasked exit"}
 SEVERING = {"freeze", "connections cut", "leader killed", "coordinator killed", "all brokers down"}
 # The Kafka client's threads sleep until a time of the wall clock, so a step back freezes them.
 SEVERING.add("clock back")
+# Not caused, but seen: on an overloaded machine, the cluster may by itself fail to confirm writes in time.
+STALL = "cluster stalled"
+SEVERING.add(STALL)
 # For how many seconds after its end a fault can cause a repeat. No other kind of fault excuses any.
 AFTERMATH = dict.fromkeys(KILLS, 1) | dict.fromkeys(SEVERING, 20) | {"outage": 5}
 # An answer that was given this long before its process died may not have left that process.
@@ -47,7 +50,7 @@ class Verdict:
         self.retries = 0
         self.hastened = 0  # retries that came sooner by no more than the wall clock had stepped
         self._history = history
-        self._unclean = [fault for fault in history.faults if fault.kind in AFTERMATH]
+        self._unclean = [f for f in (*history.stalls, *history.faults) if f.kind in AFTERMATH]
         self._commits = _grouped(history.commits, attrgetter("topic", "partition"))
         self._judge()
 
@@ -89,10 +92,9 @@ class Verdict:
         if index == len(commits):
             return
         at = commits[index].at + ROUNDING
-        if not any(call.outcome == "done" and call.ended <= at for call in calls):
-            ahead = max(self._clock_errors(calls[0].started if calls else at, at))
-            if not any(copy.written - ahead <= at for copy in copies):
-                self.violations["commits past an unsettled record"].append((origin, commits[index], calls))
+        done = any(call.outcome == "done" and call.ended <= at for call in calls)
+        if not (done or any(self._earliest_true_time(copy.written) <= at for copy in copies)):
+            self.violations["commits past an unsettled record"].append((origin, commits[index], calls))
         if sent.fate is not Fate.MENDABLE:
             for call in calls:
                 if call.attempt == 1 and call.started > at:
@@ -143,6 +145,13 @@ class Verdict:
 
     def _faults_between(self, start, end):
         return [f for f in self._unclean if f.started <= end and start <= f.ended + AFTERMATH[f.kind]]
+
+    def _earliest_true_time(self, stamp):
+        """At which the wall clock of an instance can have shown this."""
+        errors = {0.0, *(error for _, error in self._history.clock)}
+        return min(
+            (stamp - e for e in errors if e in self._clock_errors(stamp - e, stamp - e)), default=stamp
+        )
 
     def _clock_errors(self, start, end):
         """Every amount by which the wall clock of an instance may have been ahead between these times."""

@@ -75,7 +75,7 @@ class Cluster:
         for node in nodes:
             self.brokers[node].kill()
 
-    def patiently(self, condition):
+    def patiently(self, condition, timeout=PATIENCE):
         """Like `wait_until`, for a cluster that may not answer yet."""
 
         def attempt():
@@ -86,7 +86,7 @@ class Cluster:
                 self.kafka.admin.renew()
                 return None
 
-        return wait_until(attempt, PATIENCE)
+        return wait_until(attempt, timeout)
 
     def wait_until_whole(self):
         for broker in self.brokers.values():

@@ -71,6 +71,7 @@ class History(Struct):
     copies: list[Copy] = field(default_factory=list)
     commits: list[Commit] = field(default_factory=list)  # in the order in which Kafka stored them
     faults: list[Fault] = field(default_factory=list)
+    stalls: list[Fault] = field(default_factory=list)  # in which the source records' own producer waited long
     deaths: dict[int, float] = field(default_factory=dict)  # of the application's processes, by their ids
     clock: list[tuple[float, float]] = field(default_factory=list)  # from when Siding's is how far ahead
     mishaps: list[str] = field(default_factory=list)  # tracebacks, exits, waits that ran out

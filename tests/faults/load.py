@@ -7,7 +7,8 @@ from functools import partial
 
 from confluent_kafka import Producer
 
-from tests.faults.history import Fate, Sent, digest
+from tests.faults.checker import STALL
+from tests.faults.history import Fate, Fault, Sent, digest
 from tests.support.fates import fate
 
 PARTITIONS = 6
@@ -25,12 +26,14 @@ _DRAWS = [(script, kind) for script, kind, share in _SCRIPTS for _ in range(shar
 _KEYS = [None, b"", *(b"\xff\0key-%d" % number for number in range(1000))]
 _HEADERS = [[], [], [("null", None), ("empty", b"")], [("twice", b"\xff\0"), ("a b", b"&="), ("twice", b"1")]]
 _TICK = 0.05
+_STALL_SECONDS = 5
 
 
 class Load:
     def __init__(self, bootstrap, topics, seed, rate):
         self.sent = {}
         self.errors = []
+        self.stalls = []
         self.count = 0
         self._topics = topics
         self._random = random.Random(seed)
@@ -76,3 +79,10 @@ class Load:
             self.errors.append(f"Kafka failed a source record at {origin}: {error or 'offset given twice'}")
         else:
             self.sent[origin] = sent
+            if (waited := message.latency()) > _STALL_SECONDS:
+                self._note_stall(time.monotonic() - waited, time.monotonic())
+
+    def _note_stall(self, started, ended):
+        if self.stalls and started <= self.stalls[-1].ended:
+            started = min(started, self.stalls.pop().started)
+        self.stalls.append(Fault(STALL, started, ended))

@@ -27,9 +27,10 @@ class Nemesis:
         self._random = random.Random(seed)
 
     def run(self, plan):
-        """`plan` says how often each method is called. Their order is the seed's."""
+        """`plan` says how often each method is called. Outages come first, and the seed orders the rest."""
         names = [name for name, times in plan.items() for _ in range(times)]
         self._random.shuffle(names)
+        names.sort(key=lambda name: name != "outage")
         for name in names:
             time.sleep(self._random.uniform(0.2, 1))
             getattr(self, name)()
@@ -119,10 +120,8 @@ class Nemesis:
     def outage(self):
         """Every handler fails everything, for longer than all the tiers together.
 
-        An instance notices that only by new records, so each must first have its share of every source.
+        It shows only in new records, and these tiers are short, so records must be flowing when it begins.
         """
-        for route in self._handled:
-            self._cluster.patiently(lambda r=route: len(r.source.owners(r.group)) == len(HOSTS))
         self._cluster.wait_for_progress([(route.source, route.group) for route in self._handled])
         with self._fault("outage"):
             self._journal.override("error")

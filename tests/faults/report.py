@@ -35,6 +35,6 @@ def _counted(name, counts):
 
 
 def _stops_without_excuse(history):
-    unclean = [fault.started for fault in history.faults if fault.kind in AFTERMATH]
+    unclean = [fault.started for fault in (*history.faults, *history.stalls) if fault.kind in AFTERMATH]
     first = min([*unclean, *history.deaths.values()], default=float("inf"))
     return sum(fault.kind in _STOPS and fault.ended < first for fault in history.faults)

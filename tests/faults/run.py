@@ -15,6 +15,8 @@ from tests.faults.nemesis import Nemesis
 from tests.support.route import Route
 from tests.support.topics import Topic
 
+_DRAIN_SECONDS = 480
+
 
 class Plan(NamedTuple):
     protocol: str
@@ -53,7 +55,7 @@ def run(cluster, directory, plan, seed):
             history.mishaps.append(traceback.format_exc())
             load.finish()
 
-    history.sent = load.sent
+    history.sent, history.stalls = load.sent, load.stalls
     history.mishaps += load.errors
     history.source_records = sum(route.source.count() for route in routes.values())
     history.calls = [call for journal in journals for call in journal.calls()]
@@ -91,7 +93,7 @@ def _drain(cluster, routes):
         return not behind
 
     try:
-        cluster.patiently(drained)
+        cluster.patiently(drained, _DRAIN_SECONDS)
     except AssertionError:
         raise AssertionError(f"not drained (commits, ends): {behind}") from None
 

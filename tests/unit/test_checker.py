@@ -71,6 +71,14 @@ def test_a_commit_must_wait_for_the_answer_or_the_copy(history, at, passed):
     assert broken(history) == {"commits past an unsettled record": passed}
 
 
+def test_a_copy_is_dated_by_the_clock_that_stamped_it(history):
+    history.commits[1].at, history.copies[0].written = 101, 108.2
+    assert broken(history) == {"commits past an unsettled record": 1}
+    history.clock = [(99, 8), (100.5, 0)]
+    history.copies[1].written = history.copies[2].written = 108.2
+    assert broken(history) == {}
+
+
 def test_a_commit_that_fell(history):
     history.commits += [commit(3, 111), commit(4, 112)]
     assert broken(history) == {"commits that fell": 1}
