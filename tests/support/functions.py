@@ -36,6 +36,6 @@ class Functions:
         if step.status == STATUSES["reject"]:
             raise siding.Reject(ERROR_TEXT)
         if step.status == STATUSES["unavailable"]:
-            raise siding.Retry(after=float(step.after)) if step.after else siding.Retry()
+            raise siding.Retry(after=step.after)
         if not step.succeeds:
             raise ScriptedError(ERROR_TEXT)

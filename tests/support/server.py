@@ -71,7 +71,9 @@ def batch_response(steps):
     ]
     if not failures:
         return single_response(Step())
-    return response(200, [json.dumps({"failures": failures}).encode()], {"Content-Type": "application/json"})
+    after = next((step.after for step in steps if step.after), None)
+    headers = {"Content-Type": "application/json", "Retry-After": after}
+    return response(200, [json.dumps({"failures": failures}).encode()], headers)
 
 
 class Connection(asyncio.Protocol):

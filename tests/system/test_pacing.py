@@ -57,13 +57,15 @@ def test_concurrency_falls_under_429s_and_climbs_back(new_route, siding):
     wait_until(lambda: most_at_once(route.app.calls()[len(throttled) :][-100:]) == 16)
 
 
+@every_kind
 def test_retry_after_lengthens_a_wait_without_holding_up_the_tier(new_route, siding):
     route = new_route(deadline="1h")
     senseless = ["after=soon", "after=-5", "after=nan", "after=0"]
     far_off = route.source.produce(fate("unavailable,after=999999999"))
-    patient = route.source.produce(fate("unavailable,after=4 ok"))
     siding(route)
-    route.tier("300ms").read(2)
+    route.app.wait_for_calls(1)  # one at a time, since a batch has one Retry-After for all its records
+    patient = route.source.produce(fate("unavailable,after=4 ok"))
+    route.app.wait_for_calls(2)
     prompt = route.source.produce_many([fate(f"unavailable,{after} ok") for after in senseless])
     route.app.wait_until_done([patient, *prompt])
 
