@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future
+from contextlib import closing
 from functools import partial
 from math import inf
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     TopicCollection,
@@ -22,6 +22,7 @@ from confluent_kafka.cimpl import NewTopic
 from siding.core.errors import SetupError, SidingError
 from siding.core.record import Place
 from siding.kafka.clients import Clients
+from siding.kafka.commits import Commits, read_commits
 from siding.kafka.errors import Denied, KafkaTrouble, NoPermission, translate
 
 Key = TypeVar("Key")
@@ -157,22 +158,17 @@ class Cluster:
         found = await self._results("read the offsets of {0.topic}", by_place)
         return {place: result.offset for place, result in found.items()}
 
-    async def committed(self, group: str, places: Collection[Place]) -> dict[Place, tuple[int, str]]:
+    async def committed(self, group: str, places: Collection[Place]) -> Commits:
         """The offset and metadata of each partition that has a commit."""
-        if not places:
-            return {}
-        request = ConsumerGroupTopicPartitions(group, [TopicPartition(*place) for place in places])
-        found = await self._ask_coordinator(
-            "read the offsets of the group {}",
-            lambda admin: partial(admin.list_consumer_group_offsets, [request]),
-        )
-        commits = {}
-        for item in found[group].topic_partitions:
-            if item.error:
-                raise self._error(f"read the offsets of the group {group} in {item.topic}", item.error)
-            if item.offset >= 0:
-                commits[Place(item.topic, item.partition)] = (item.offset, _metadata(item))
-        return commits
+
+        def ask() -> Commits:
+            with closing(self._clients.reader(group)) as consumer:
+                return read_commits(consumer, places)
+
+        try:
+            return await asyncio.to_thread(ask) if places else {}
+        except KafkaException as exception:
+            raise self._error(f"read the offsets of the group {group}", exception.args[0]) from None
 
     async def _ask_id(self) -> str:
         try:
@@ -260,10 +256,3 @@ class Cluster:
             # A listener that expects TLS or SASL hangs up on a client without, and the client says nothing.
             cause = KafkaError(error.code(), "no answer; does kafka.security.protocol fit this listener?")
         return KafkaTrouble(f"reach {self._clients.servers}", cause) if cause else translate(doing, error)
-
-
-def _metadata(item: TopicPartition) -> str:
-    try:
-        return item.metadata or ""
-    except UnicodeDecodeError:  # another client's
-        return ""

@@ -25,7 +25,7 @@ async def listen_for_holds(
         asking = feeds[-1].partitions and hold.lacks_evidence(clock.now().steady)
         others = [place for place in source.places() if place not in feeds[0].partitions] if asking else []
         with suppress(SidingError):  # what was last heard stands
-            commits = (await link.cluster.committed(route.group, others)).values()
+            commits = (await feeds[0].read_commits(others)).values() if others else ()
             held = any(checkpoint.decode(metadata, offset, source.id).held for offset, metadata in commits)
             hold.hear(held, clock.now().steady)
             wake()
