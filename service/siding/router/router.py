@@ -147,7 +147,11 @@ class Router(Listener):
     def _turn(self) -> None:
         """Settles the calls that have ended, and starts the next ones."""
         dispatcher, now = self._dispatcher, clock.now()
+        lone = dispatcher.quarantine.lone
         dispatcher.settle(*self._answers.take(), now)
+        if lone is not dispatcher.quarantine.lone:
+            # The last commit names its record, which would be blamed if Siding died now.
+            self._commit_soon()
         calls = dispatcher.start(now)
         self._announcer.announce(now)
         if calls:
