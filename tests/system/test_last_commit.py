@@ -23,7 +23,7 @@ def test_a_clean_stop_commits_though_the_group_waits_long_for_a_dead_member(kafk
     other.kill()
     owner.process.signal(signal.SIGTERM)
     # Its member for `due` leaves at once. The one for the source then waits in the rebalance.
-    wait_for(group, (ConsumerGroupState.PREPARING_REBALANCE, 3))
+    wait_for(group, (ConsumerGroupState.PREPARING_REBALANCING, 3))
     stays(route.committed, {0: 0}, seconds=1)
     route.app.release()
 
