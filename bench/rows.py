@@ -33,6 +33,7 @@ class Row:
     failing: float = 0  # The share of records that fail once.
     batch: int = 1
     https: bool = False
+    application: str = "application"  # The module that serves HTTP.
     function: str | None = None  # A name in functions.py, called in place of the HTTP application.
     beside: bool = False
     pace: int | None = None  # Records a second, produced during the run in place of a backlog.
@@ -76,4 +77,5 @@ WIDE = [
     wide("200-partitions", "200 partitions", partitions=200),
     wide("20-routes", "20 routes", topics=20),
     Row("https", "https", https=True),
+    Row("fastapi", "FastAPI as the application", application="framework"),
 ]

@@ -56,7 +56,7 @@ def _application(job, environment):
         )
         environment["SSL_CERT_FILE"] = str(job.directory / "authority.pem")
         authority.cert_pem.write_to_path(environment["SSL_CERT_FILE"])
-    command = [sys.executable, "-m", "bench.application", json.dumps(settings)]
+    command = [sys.executable, "-m", f"bench.{job.row.application}", json.dumps(settings)]
     with running(command, environment, stdout=subprocess.PIPE) as process:
         if not (port := process.stdout.readline()):
             raise BenchError("The application did not start.")
