@@ -59,8 +59,7 @@ class Feed:
         self.in_group = False
         self.partitions: dict[Place, Partition] = {}
         self.first_offsets: Mapping[Place, int] = {}  # for partitions without a commit; else the earliest
-        wait = {"fetch.wait.max.ms": round(link.idle_wait * 1000)}
-        reader = link.clients.reader(names.own_group("read"), wait)
+        reader = link.clients.reader(names.own_group("read"), link.reader_defaults)
         self.inflow = Inflow(reader, link.idle_wait, listener, names.source in topics, self.commit_soon)
         self._link = link
         self._topics = topics

@@ -21,6 +21,12 @@ class Link:
     def __init__(self, clients: Clients, cluster: Cluster, scanner_group: str, routes: int = 1) -> None:
         # How long an idle client waits, and so how soon it heeds a change. Each route has several clients.
         self.idle_wait = min(max(routes / 20, 0.1), 1.0)
+        self.reader_defaults = {
+            "fetch.wait.max.ms": round(self.idle_wait * 1000),
+            # The clients' own queues are outside the read-ahead, so the routes share one allowance.
+            "queued.min.messages": max(10_000 // routes, 1000),
+            "queued.max.messages.kbytes": max(4096 // routes, 1024),
+        }
         self.clients = clients
         self.cluster = cluster
         self.scanner = Scanner(clients, scanner_group)
