@@ -55,12 +55,24 @@ def test_every_bad_property_is_named_and_no_value_shown(tmp_path, command):
         ({"security.protocol": "SSL", "ssl.ca.location": f"/no/{MARKER}"}, "ssl.ca.location"),
         ({"security.protocol": "SASL_SSL", "sasl.mechanism": MARKER}, "Unsupported SASL mechanism"),
         ({"bootstrap.servers": f"ann:{MARKER}@127.0.0.1:1"}, "sasl.password"),
+        ({"sasl.username": "ann", "sasl.password": MARKER}, "security.protocol: is required"),
+        ({"security.protocol": "SASL_SSL", "sasl.password": MARKER}, "sasl.mechanism: is required"),
+        ({"max.poll.interval.ms": 20_000}, "longer than drain_timeout"),
     ],
 )
 def test_properties_that_no_client_starts_with_are_refused(tmp_path, properties, words):
     outcome = Commands(tmp_path, NOWHERE | properties, ROUTE).attempt("check --offline")
 
     assert (outcome.code, words in outcome.err) == (2, True)
+
+
+def test_a_short_poll_interval_passes_and_what_has_no_effect_is_told(tmp_path):
+    short = ROUTE | {"tiers": [{"delay": "5s", "attempts": 3}, "1m"], "deadline": "10s"}
+    beside = {"topic": "orders", "group": "desk", "schema": {"registry": "http://127.0.0.1:1"}}
+    out = Commands(tmp_path, NOWHERE | {"max.poll.interval.ms": 30_000}, short, beside)("check --offline").out
+
+    assert out.count("cuts the ladder short") == out.count("no record gets beyond attempt 3.") == 1
+    assert out.count("nothing is checked against the schema") == 1
 
 
 def test_a_bad_schema_file_is_named_along_with_a_bad_property(tmp_path):

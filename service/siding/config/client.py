@@ -57,6 +57,15 @@ def property_mistakes(properties: Mapping[str, Any]) -> Iterator[Mistake]:
             yield Mistake(("kafka", name), problem)
 
 
+def drain_mistakes(properties: Mapping[str, str], drain_timeout: float) -> Iterator[Mistake]:
+    interval = properties.get("max.poll.interval.ms", "")
+    if interval.isdecimal() and float(interval) <= drain_timeout * 1000:
+        yield Mistake(
+            ("kafka", "max.poll.interval.ms"),
+            "must be longer than drain_timeout, or a rebalance drops the member before it has committed",
+        )
+
+
 def _problem(name: str, value: str, new_protocol: bool) -> str | None:
     if not re.fullmatch(r"[\w.-]+", name):
         return "not a property's name; write each property as `name: value`"

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from siding.config.checks import route_mistakes, shared_mistakes
-from siding.config.client import property_mistakes
+from siding.config.client import drain_mistakes, property_mistakes
 from siding.config.defaults import with_defaults
 from siding.config.document import Document
 from siding.config.explain import REQUIRED, explain
@@ -71,6 +71,8 @@ class _Validation:
         self._mistakes += mistakes
         if isinstance(kafka := self._data.get("kafka") or {}, dict):
             self._mistakes += property_mistakes(kafka)
+        if settings:
+            self._mistakes += drain_mistakes(settings.kafka, settings.drain_timeout)
         # The first complaint about a key is its cause; any other only follows from it.
         explained = {mistake.key for mistake in earlier}
         mistakes = earlier + [mistake for mistake in self._mistakes if mistake.key not in explained]

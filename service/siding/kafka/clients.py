@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient
 
 from siding.core.errors import SetupError
 from siding.kafka import msk, properties
-from siding.kafka.login import is_refusal
+from siding.kafka.login import is_refusal, require_whole
 from siding.kafka.redaction import redact, secrets_of
 
 log = structlog.get_logger()
@@ -48,7 +48,8 @@ _READER_DEFAULTS = {
     "queued.max.messages.kbytes": 4096,
     "max.partition.fetch.bytes": 256 << 10,
 }
-_CLASSIC_DEFAULTS = {"partition.assignment.strategy": "cooperative-sticky", "session.timeout.ms": 10_000}
+_SESSION = {"session.timeout.ms": 10_000}
+_CLASSIC_DEFAULTS = {"partition.assignment.strategy": "cooperative-sticky", **_SESSION}
 _PRODUCER = {"enable.idempotence": True, "acks": "all", "allow.auto.create.topics": False}
 _PRODUCER_DEFAULTS = {
     # Only the topic decides what is too large. A batch of this size fits every topic that Siding creates.
@@ -66,6 +67,7 @@ class Clients:
     def __init__(self, given: Mapping[str, str]) -> None:
         self._tokens = msk.Tokens(given["bootstrap.servers"]) if msk.is_wanted(given) else None
         self._properties = msk.as_oauth(given) if self._tokens else dict(given)
+        require_whole(self._properties)
         self._secrets = secrets_of(given)
         self.last_error: KafkaError | None = None  # why a connection failed, which a timeout does not say
         self.refusal: str | None = None  # why a login was refused
@@ -93,8 +95,12 @@ class Clients:
 
     def reader(self, group: str, defaults: Mapping[str, int] | None = None) -> Consumer:
         """A consumer that never joins or commits to its group."""
+        # The client holds max.poll.interval.ms against the session's timeout, member or not.
+        session = _SESSION if self._classic else {}
         return self._make(
-            _PromptConsumer, {**_READER_DEFAULTS, **(defaults or {})}, _CONSUMER | {"group.id": group}
+            _PromptConsumer,
+            {**_READER_DEFAULTS, **session, **(defaults or {})},
+            _CONSUMER | {"group.id": group},
         )
 
     def member(self, group: str, topic: str, drain_timeout: float) -> Consumer:

@@ -9,24 +9,24 @@ from collections.abc import Mapping
 import structlog
 
 from siding.core.errors import SetupError, SidingError
+from siding.kafka.login import MECHANISM_NAMES
 
 log = structlog.get_logger()
 
 MECHANISM = "AWS_MSK_IAM"
-_MECHANISM_NAMES = ("sasl.mechanism", "sasl.mechanisms")
 _HOST = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com\b")
 _SHARED_SECONDS = 60.0
 _RETRY_SECONDS = 10.0
 
 
 def is_wanted(properties: Mapping[str, str]) -> bool:
-    return any(properties.get(name, "").upper() == MECHANISM for name in _MECHANISM_NAMES)
+    return any(properties.get(name, "").upper() == MECHANISM for name in MECHANISM_NAMES)
 
 
 def as_oauth(properties: Mapping[str, str]) -> dict[str, str]:
     if properties.get("security.protocol", "SASL_SSL").upper() != "SASL_SSL":
         raise SetupError(f"kafka.security.protocol: must be SASL_SSL with {MECHANISM}")
-    others = {name: value for name, value in properties.items() if name not in _MECHANISM_NAMES}
+    others = {name: value for name, value in properties.items() if name not in MECHANISM_NAMES}
     return others | {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
 
 

@@ -1,5 +1,6 @@
 """What a route does with a record, in plain words."""
 
+from itertools import accumulate
 from urllib.parse import urlsplit
 
 from siding.config.models import Route, Tier
@@ -13,6 +14,8 @@ def ladder(route: Route) -> list[str]:
     if route.handler and route.schema_:
         against = route.schema_.avro.name if route.schema_.avro else "its schema in the registry"
         lines.append(f"A value that does not fit {against} goes to the DLQ at once.")
+    elif route.schema_:
+        lines.append("Without a handler nothing is checked against the schema; it only decodes dead letters.")
     if not route.tiers:
         return [*lines, f"There are no retries: a record that fails goes to {names.dlq}.", *_hold(route)]
     attempt = 2
@@ -25,6 +28,7 @@ def ladder(route: Route) -> list[str]:
         f"An error or timeout at attempt {attempt - 1}, or a rejection at any, goes to {names.dlq}.",
         f"Unavailable or throttled repeats the last tier. Any failure {_span(route.deadline)} "
         "after the first goes to the DLQ.",
+        *_cut_short(route),
         *_hold(route),
     ]
 
@@ -50,6 +54,15 @@ def _rung(route: Route, tier: Tier, first: int) -> str:
     longest = f" to {_span(tier.longest_wait(route.jitter))}" if route.jitter else ""
     verb = "wait" if tier.attempts > 1 else "waits"
     return f"{which} {verb} {_span(tier.delay)}{longest} in {route.names.retry(tier.delay)}."
+
+
+def _cut_short(route: Route) -> list[str]:
+    waits = [tier.delay for tier in route.tiers for _ in range(tier.attempts)]
+    # The last wait is left out: a failure after it ends the ladder anyway.
+    for attempt, waited in enumerate(accumulate(waits[:-1]), 2):
+        if waited >= route.deadline:
+            return [f"So the deadline cuts the ladder short: no record gets beyond attempt {attempt}."]
+    return []
 
 
 def _hold(route: Route) -> list[str]:
