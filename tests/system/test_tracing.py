@@ -128,6 +128,17 @@ def test_a_collector_that_never_answers_holds_up_neither_records_nor_the_stop(ne
     assert len(instance.events()) == len(instance.log.splitlines())
 
 
+def test_a_failed_export_is_logged_without_the_endpoints_secrets(new_route, siding):
+    route = new_route()
+    route.source.produce()
+    endpoint = "http://ann:hunter2@127.0.0.1:1/v1/traces?key=hunter2"
+    env = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": endpoint, "OTEL_BSP_SCHEDULE_DELAY": "10"}
+    instance = siding(route, env=env)
+
+    wait_until(lambda: "/v1/traces" in instance.log)
+    assert "hunter2" not in instance.log
+
+
 @pytest.mark.parametrize(
     "variables", [None, {"OTEL_SDK_DISABLED": "true"}, {"OTEL_TRACES_EXPORTER": "none"}], ids=str
 )

@@ -51,6 +51,7 @@ def test_secrets_are_taken_out_of_messages():
     assert redact("ann said p4ss.", secrets) == "ann said ***."
     assert redact("cut short: " + "K" * 100, secrets) == "cut short: ***"
     assert redact('from "https://u:p@ss@idp/t?key=1": no', []) == 'from "https://***@idp/t?***": no'
+    assert redact("with url: /v1/traces?key=1 (refused)", []) == "with url: /v1/traces?*** (refused)"
 
 
 @pytest.fixture

@@ -1,11 +1,11 @@
-"""Takes secrets out of what the Kafka client says."""
+"""Takes secrets out of what a library says."""
 
 import re
 from collections.abc import Iterable, Mapping
 
 _SECRET_NAME = re.compile(r"password|secret|passphrase|\.pem$|\.config$|\.extensions$")
 _URL_USER = re.compile(r"(?<=://)[^\s\"]*@")
-_URL_QUERY = re.compile(r"(://[^\s\"?]*\?)[^\s\"]+")
+_URL_QUERY = re.compile(r"(/[^\s\"?]*\?)[^\s\"]+")
 # The client cuts its messages short, so a long value is known by its start.
 _START = 40
 

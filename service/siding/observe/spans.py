@@ -16,6 +16,7 @@ from siding.core import headers
 from siding.core.outcomes import Failure, Setback, Silence
 from siding.core.record import Call, Now, Record
 from siding.handlers.interface import Answers, Handler
+from siding.kafka.redaction import redact
 
 log = structlog.get_logger()
 
@@ -38,7 +39,8 @@ class _SdkLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # The others quote what they could not parse: a record's header, or a token among the exporter's.
         about_export = record.name.startswith(("opentelemetry.exporter", "opentelemetry.sdk"))
-        log.warning("trouble with tracing", error=record.getMessage() if about_export else str(record.msg))
+        message = record.getMessage() if about_export else str(record.msg)
+        log.warning("trouble with tracing", error=redact(message, ()))
 
 
 class TracedHandler:
