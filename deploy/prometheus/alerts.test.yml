@@ -9,6 +9,7 @@ tests:
     input_series:
       - &route {series: 'siding_route_info{group="g",topic="t",owner="pay",instance="a"}', values: 1+0x90}
       - &running {series: 'siding_route_state{group="g",topic="t",state="running",instance="a"}', values: 1+0x90}
+      - &lag {series: 'siding_partition_lag{group="g",topic="t",partition="0",instance="a"}', values: 0+0x90}
       - {series: 'siding_partition_lag_seconds{group="g",topic="t",partition="0",instance="a"}', values: 0+0x30}
       - {series: 'siding_partition_lag_seconds{group="g",topic="t",partition="1",instance="a"}', values: 0+60x30}
       - {series: 'siding_partition_lag_seconds{group="g",topic="t",partition="2",instance="a"}', values: 9000-100x30}
@@ -33,6 +34,8 @@ tests:
     input_series:
       - {series: 'siding_route_info{group="g",topic="t"}', values: 1+0x30}
       - {series: 'siding_partition_lag_seconds{group="g",topic="t",partition="0",instance="a"}', values: 0+60x30}
+      - *running
+      - *lag
     promql_expr_test:
       - expr: *firing
         eval_time: 12m
@@ -50,6 +53,7 @@ tests:
       - {series: 'siding_partition_lag_seconds{group="g",topic="t",partition="0",instance="a"}', values: 0+60x30}
       - {series: 'siding_partition_lag_seconds{group="g",topic="t",partition="0",instance="b"}', values: 0+60x30}
       - {series: 'siding_retry_overdue_seconds{group="g",topic="t",queue="due"}', values: 0+60x30}
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 4m}
       - expr: *firing
@@ -61,6 +65,7 @@ tests:
     input_series:
       - *route
       - {series: 'siding_route_state{group="g",topic="t",state="held",instance="a"}', values: 0 1 0 0 1+0x10}
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 5m}
       - expr: *firing
@@ -72,22 +77,44 @@ tests:
     input_series:
       - *route
       - {series: 'siding_route_state{group="g",topic="t",state="paused",instance="a"}', values: 1+0x90}
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 59m}
       - expr: *firing
         eval_time: 61m
         exp_samples: [{labels: '{alertname="SidingRoutePaused",owner="pay"}', value: 1}]
 
-  - name: the last instance goes
+  - name: the last router goes, though a scheduler stays
     interval: 1m
     input_series:
-      - {series: 'siding_route_info{group="g",topic="t",owner="pay",instance="a"}', values: 1 1 1 stale}
-      - {series: 'siding_route_info{group="g",topic="t",owner="pay",instance="b"}', values: _ _ 1 1 1 1 1 1 1 1 stale}
+      - *lag
+      - {series: 'siding_route_info{group="g",topic="t",owner="pay",instance="scheduler"}', values: 1+0x30}
+      - {series: 'siding_route_state{group="g",topic="t",state="running",instance="a"}', values: 1 1 1 stale}
+      - {series: 'siding_route_state{group="g",topic="t",state="running",instance="b"}', values: _ _ 1 1 1 1 1 1 1 1 stale}
     promql_expr_test:
       - {expr: *firing, eval_time: 9m}
       - expr: *firing
         eval_time: 16m
         exp_samples: [{labels: '{alertname="SidingRouteGone",owner="pay"}', value: 1}]
+
+  - name: the last instance goes
+    interval: 1m
+    input_series:
+      - {series: 'siding_route_info{group="g",topic="t",owner="pay",instance="a"}', values: 1 1 1 stale}
+      - {series: 'siding_route_state{group="g",topic="t",state="running",instance="a"}', values: 1 1 1 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: [{labels: '{alertname="SidingRouteGone",owner="pay"}', value: 1}]
+
+  - name: an instance that never hears from Kafka
+    interval: 1m
+    input_series: [*route, *running]
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m}
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="SidingLagUnknown",owner="pay"}', value: 1}]
 
   - name: late retries fire once a queue, and those that only wait do not
     interval: 1m
@@ -97,6 +124,7 @@ tests:
       - {series: 'siding_retry_overdue_seconds{group="g",topic="t",queue="15m",partition="0"}', values: 0+0x30}
       - {series: 'siding_retry_overdue_seconds{group="g",topic="t",queue="due",partition="0"}', values: 0+60x30}
       - {series: 'siding_retry_overdue_seconds{group="g",topic="t",queue="due",partition="1"}', values: 0+50x30}
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 10m}
       - expr: *firing
@@ -110,6 +138,8 @@ tests:
       - {series: 'siding_deliveries_total{group="g",topic="t",kind="first"}', values: 0+1000x60}
       - {series: 'siding_deliveries_total{group="g",topic="t",kind="retry"}', values: 0+50x29 1500+250x30}
       - {series: 'siding_handler_seconds_count{group="g",topic="t"}', values: 0+1000x60}
+      - *running
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 29m}
       - expr: *firing
@@ -123,6 +153,8 @@ tests:
       - {series: 'siding_deliveries_total{group="g",topic="t",kind="first"}', values: 0+1x60}
       - {series: 'siding_deliveries_total{group="g",topic="t",kind="retry"}', values: 0+1x60}
       - {series: 'siding_handler_seconds_count{group="g",topic="t"}', values: 0+2x60}
+      - *running
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 55m}
 
@@ -133,6 +165,8 @@ tests:
       - {series: 'siding_deliveries_total{group="g",topic="t",kind="first"}', values: 0+100x60}
       - {series: 'siding_deliveries_total{group="g",topic="t",kind="retry"}', values: 0+100x60}
       - {series: 'siding_handler_seconds_count{group="g",topic="t"}', values: 0+0x60}
+      - *running
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 55m}
 
@@ -143,6 +177,8 @@ tests:
       - {series: 'siding_attempts_max{group="g",topic="t"}', values: 4+0x9 9+0x10}
       - {series: 'siding_attempts_sum{group="g",topic="t"}', values: 0+110x20}
       - {series: 'siding_attempts_count{group="g",topic="t"}', values: 0+100x20}
+      - *running
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 9m}
       - expr: *firing
@@ -156,6 +192,8 @@ tests:
       - {series: 'siding_attempts_max{group="g",topic="t"}', values: 9+0x20}
       - {series: 'siding_attempts_sum{group="g",topic="t"}', values: 0+600x20}
       - {series: 'siding_attempts_count{group="g",topic="t"}', values: 0+100x20}
+      - *running
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 12m}
 
@@ -165,6 +203,8 @@ tests:
       - *route
       - {series: 'siding_dead_letters_total{group="g",topic="t",cause="rejected"}', values: 0 1+0x18 30+0x30}
       - {series: 'siding_dead_letters_total{group="g",topic="t",cause="timeout"}', values: 0+0x19 6+0x30}
+      - *running
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 19m}
       - expr: *firing
@@ -178,6 +218,8 @@ tests:
       - *route
       - {series: 'siding_dead_letters_total{group="g",topic="t",cause="rejected"}', values: 0+0x9 1+0x20}
       - {series: 'siding_dead_letters_total{group="g",topic="t",cause="timeout"}', values: 0+0x9 6+0x20}
+      - *running
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 9m}
       - expr: *firing
@@ -190,6 +232,8 @@ tests:
       - *route
       - {series: 'siding_dlq_oldest_seconds{group="g",topic="t",instance="a"}', values: 86000+60x30}
       - {series: 'siding_dlq_oldest_seconds{group="g",topic="t",instance="b"}', values: 86000+60x30}
+      - *running
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 6m}
       - expr: *firing
@@ -203,6 +247,8 @@ tests:
       - {series: 'siding_forward_errors_total{group="g",topic="t",error="NOT_ENOUGH_REPLICAS"}', values: _x20 1+0x29 2+0x10}
       - {series: 'siding_lost_records_total{group="g",topic="t",queue="source"}', values: _x20 7+0x29 9+0x10}
       - {series: 'siding_crashes_total{group="g",topic="t"}', values: _x20 1+0x29 2+0x10}
+      - *running
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 19m}
       - expr: *firing
@@ -230,6 +276,8 @@ tests:
     input_series:
       - *route
       - {series: 'siding_lost_records_total{group="g",topic="t",queue="source"}', values: 7+0x29 stale 7+0x30}
+      - *running
+      - *lag
     promql_expr_test:
       - {expr: *firing, eval_time: 45m}
 
@@ -239,6 +287,7 @@ tests:
       - *route
       - {series: 'siding_route_info{group="g",topic="t",owner="new",instance="b"}', values: 1+0x30}
       - {series: 'siding_route_state{group="g",topic="t",state="held",instance="a"}', values: 1+0x90}
+      - *lag
     promql_expr_test:
       - expr: count by (alertname) (ALERTS)
         eval_time: 5m

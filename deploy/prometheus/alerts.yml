@@ -101,15 +101,29 @@ groups:
           summary: '{{ $labels.topic }}:{{ $labels.group }}: paused for over an hour'
           runbook_url: docs/runbook.md#sidingroutepaused
 
+      # Only routers have a state, so a scheduler that runs on alone does not hide this.
       - alert: SidingRouteGone
         expr: |
           max by (namespace, group, topic, owner) (last_over_time(siding_route_info[6h]))
-          unless on (namespace, group, topic) siding_route_info
+          unless on (namespace, group, topic) siding_route_state
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.topic }}:{{ $labels.group }}: no instance reports this route any more'
+          summary: '{{ $labels.topic }}:{{ $labels.group }}: no instance runs this route any more'
           runbook_url: docs/runbook.md#sidingroutegone
+
+      # An instance that waits for Kafka passes both probes.
+      - alert: SidingLagUnknown
+        expr: |
+          (
+            group by (namespace, group, topic) (siding_route_state)
+            unless on (namespace, group, topic) siding_partition_lag
+          ) * on (namespace, group, topic) group_left (owner) siding:route_owner
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.topic }}:{{ $labels.group }}: instances run, but none has a partition or an answer from Kafka'
+          runbook_url: docs/runbook.md#sidinglagunknown
 
       - alert: SidingDeadLettersArriving
         expr: |
