@@ -116,6 +116,19 @@ tests:
         eval_time: 6m
         exp_samples: [{labels: '{alertname="SidingLagUnknown",owner="pay"}', value: 1}]
 
+  - name: an instance that has lost Kafka, while its gauges stand still
+    interval: 1m
+    input_series:
+      - *route
+      - *running
+      - *lag
+      - {series: 'siding_kafka_silent_seconds{group="g",topic="t",instance="a"}', values: 0+60x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 3m}
+      - expr: *firing
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="SidingKafkaSilent",owner="pay"}', value: 1}]
+
   - name: late retries fire once a queue, and those that only wait do not
     interval: 1m
     input_series:

@@ -125,6 +125,15 @@ groups:
           summary: '{{ $labels.topic }}:{{ $labels.group }}: instances run, but none has a partition or an answer from Kafka'
           runbook_url: docs/runbook.md#sidinglagunknown
 
+      - alert: SidingKafkaSilent
+        expr: |
+          (max by (namespace, group, topic) (siding_kafka_silent_seconds) > 180)
+            * on (namespace, group, topic) group_left (owner) siding:route_owner
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.topic }}:{{ $labels.group }}: an instance has had no answer from Kafka for {{ $value | humanizeDuration }}'
+          runbook_url: docs/runbook.md#sidingkafkasilent
+
       - alert: SidingDeadLettersArriving
         expr: |
           (sum by (namespace, group, topic) (increase(siding_dead_letters_total[15m])) >= 10)

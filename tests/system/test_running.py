@@ -7,7 +7,7 @@ import pytest
 from tests.support.broker import Broker, missing_tools
 from tests.support.fates import fate
 from tests.support.topics import Kafka
-from tests.support.waiting import stays, wait_for
+from tests.support.waiting import stays, wait_for, wait_until
 
 
 def test_one_process_runs_several_routes_each_with_its_own_tiers(new_route, siding):
@@ -83,10 +83,12 @@ def test_a_broker_outage_is_waited_out_and_does_not_fail_the_health_checks(new_r
         broker.stop()
         route.app.release()
         stays(lambda: (instance.get("/healthz")[0], instance.get("/readyz")[0]), (200, 200), seconds=4)
+        assert instance.metric("siding_kafka_silent_seconds") >= 3
         broker.start()
 
         route.app.wait_until_done([before, route.source.produce()])
         route.wait_until_drained()
+        wait_until(lambda: instance.metric("siding_kafka_silent_seconds") < 3)
         instance.stop()
 
 

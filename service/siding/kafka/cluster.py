@@ -59,6 +59,7 @@ class Cluster:
         self._clients = clients
         self._admin = clients.admin()
         self._admitted = False
+        self.answered_at = time.monotonic()
         self._id = ""
 
     def serve(self) -> None:
@@ -219,7 +220,7 @@ class Cluster:
                     self._replace_client()
                 if code != harmless:
                     raise self._error(doing.format(key), error) from None
-        self._admitted = True
+        self._admitted, self.answered_at = True, time.monotonic()
         self._clients.last_error = self._clients.refusal = None
         return results
 

@@ -25,6 +25,7 @@ _FAMILIES = {
     "crashes": ("counter", "Lone deliveries that killed the handler."),
     "forward_errors": ("counter", "Copies that the broker refused."),
     "lost_records": ("counter", "Records that were deleted from Kafka before Siding read them."),
+    "kafka_silent_seconds": ("gauge", "Time since Kafka last answered this instance's questions."),
     "route_state": ("gauge", "1 for the state that the route is in."),
     "route_info": ("gauge", "Always 1; carries the route's owner."),
 }
@@ -56,6 +57,7 @@ def _gauges(view: RouteView, now: Now) -> Iterator[Sample]:
         return max(now.wall_ms - time, 0) / 1000 if time and time > 0 else 0.0
 
     yield "route_info", "", {"owner": view.route.owner or ""}, 1
+    yield "kafka_silent_seconds", "", {}, now.steady - view.kafka_answered_at
     if view.route_state:
         current = view.route_state()
         for state in _STATES:

@@ -37,6 +37,10 @@ class RouteView:
         self._ends: dict[Place, int] = {}
         self._lags_from_outside: dict[Place, Lag] = {}
 
+    @property
+    def kafka_answered_at(self) -> float:
+        return self._link.cluster.answered_at
+
     async def refresh(self) -> None:
         if self.router_feeds and self.prepared:
             for outcome in await asyncio.gather(
