@@ -1,5 +1,7 @@
 """The `siding` command. Each subcommand is imported only when it is used, so that `run` starts quickly."""
 
+import os
+import signal
 import sys
 from importlib import import_module
 
@@ -26,6 +28,8 @@ def siding() -> None:
 
 
 def main() -> None:
+    # As a container's first process, Siding would ignore this signal until a command handles it.
+    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     try:
         siding()
     except SidingError as error:
