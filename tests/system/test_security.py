@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 import trustme
 
+from tests.support.commands import create_topics
 from tests.support.fates import fate
 from tests.support.process import free_port
 from tests.support.secure import PASSWORD, TOKEN_SECONDS, SecureBroker
@@ -143,6 +144,19 @@ def test_each_missing_permission_is_named(secure, kafka, admit, new_route, tmp_p
     ]
     assert (run.code, "no permission" in run.err) == (2, True)
     assert (topics.code, "no permission" in topics.err, bool(topics.lines("acl"))) == (0, True, True)
+
+
+def test_whoever_may_write_nothing_is_told_so(admit, new_route, tmp_path):
+    route = new_route()
+    create_topics(route)
+
+    def read_only(acls):
+        return [acl | {"operations": [o for o in acl["operations"] if o != "Write"]} for acl in acls]
+
+    commands = Commands(tmp_path, admit("SCRAM", route, edit=read_only), route)
+    status, *refused = at_once(commands.attempt, ["status", "pause", "run"])
+    assert status.code == 0
+    assert [(one.code, "no permission to write" in one.err) for one in refused] == [(2, True)] * 2
 
 
 def test_a_refused_login_ends_the_start(secure, kafka, tmp_path):

@@ -13,6 +13,7 @@ from siding.config.load import parse
 from siding.demo import shop, words
 from siding.demo.journal import Journal
 from siding.demo.screens import LiveScreen, PlainScreen
+from siding.kafka.batches import write_or_fail
 from siding.kafka.clients import Clients
 from siding.kafka.embedded import EmbeddedBroker, EmbeddedCluster
 from siding.kafka.link import Link
@@ -77,7 +78,7 @@ class Demo:
             order = shop.order(number, limit - at)
             self._journal.sent(number)
             partition = number % link.cluster.known[topic].partitions
-            await link.writer.write_one(topic, partition, b"%d" % number, json.encode(order))
+            await write_or_fail(link, topic, [(partition, b"%d" % number, json.encode(order), [])])
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began

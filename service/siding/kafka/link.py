@@ -37,6 +37,9 @@ class Link:
 
     async def keep_serving(self) -> None:
         """The clients that have no thread of their own need polling, also while they are idle."""
+        # A new producer takes half a second to get its id, for which a due record should not wait.
+        self.writer.open()
+        self.thrifty_writer.open()
         while True:
             for client in (self.cluster, self.scanner, self.writer, self.thrifty_writer, self.lone_writer):
                 client.serve()

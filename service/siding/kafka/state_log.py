@@ -1,13 +1,14 @@
 """Reads and writes a route's `state` topic. Only its first partition is used."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import structlog
 
 from siding.core import state
 from siding.core.record import Place
 from siding.core.state import Entry, State
+from siding.kafka.batches import write_or_fail
 from siding.kafka.link import Link
 
 log = structlog.get_logger()
@@ -25,9 +26,10 @@ class StateLog:
     async def catch_up(self) -> None:
         await catch_up(self._link, [self])
 
-    async def write(self, key: str, entry: Entry | None) -> None:
-        """None takes back what was written under the key."""
-        await self._link.writer.write_one(*self.place, key.encode(), state.encode(entry) if entry else None)
+    async def write(self, entries: Mapping[bytes, Entry | None]) -> None:
+        """Returns once the broker has them all. None takes back what was written under a key."""
+        values = {key: state.encode(entry) if entry else None for key, entry in entries.items()}
+        await write_or_fail(self._link, self.place.topic, [(0, *pair, []) for pair in values.items()])
 
     async def read_to(self, end: int) -> None:
         async with self._lock:

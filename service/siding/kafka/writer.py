@@ -1,7 +1,7 @@
 """Produces records from the event loop, and reports on each."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -10,12 +10,15 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from siding.core.errors import SidingError
 from siding.core.headers import Headers
 from siding.kafka.clients import Clients, Manner
-from siding.kafka.errors import translate
+from siding.kafka.errors import NoPermission, translate
 
 # Called on the event loop with None once the broker has confirmed the record, otherwise with the error.
 Report = Callable[[KafkaError | None, Any], None]
+# Partition, key, value and headers.
+Copy = tuple[int, bytes | None, bytes | None, Headers]
 
 _REPORT_INTERVAL = 0.02
+_AWAITED_INTERVAL = 0.001
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 
@@ -26,10 +29,14 @@ def too_large(error: KafkaError) -> bool:
 class Writer:
     def __init__(self, clients: Clients, manner: Manner) -> None:
         self._make = partial(clients.producer, manner)
-        # A new producer takes half a second to get its id, for which a due record should not wait.
-        self._producer: Producer | None = None if manner == "alone" else self._make()
+        self._producer: Producer | None = None
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
+
+    def open(self) -> Producer:
+        if self._producer is None:
+            self._producer = self._make()
+        return self._producer
 
     def write(
         self,
@@ -40,32 +47,61 @@ class Writer:
         headers: Headers,
         report: Report,
     ) -> None:
-        if self._producer is None:
-            self._producer = self._make()
-        try:
-            # By position, since the client is slow to parse keywords.
-            self._producer.produce(topic, value, key, partition, report, None, 0, headers)  # type: ignore[arg-type]
-        except BufferError:
-            self._loop.call_soon(report, KafkaError(KafkaError._QUEUE_FULL), None)
-        except KafkaException as exception:
-            self._loop.call_soon(report, exception.args[0], None)
+        self._produce(topic, partition, key, value, headers, report)
         if self._timer is None:
             self._timer = self._loop.call_later(_REPORT_INTERVAL, self._collect_reports)
 
-    async def write_one(self, topic: str, partition: int, key: bytes, value: bytes | None) -> None:
-        """Returns once the broker has confirmed the record."""
-        outcome: asyncio.Queue[KafkaError | None] = asyncio.Queue()
-        self.write(topic, partition, key, value, [], lambda error, _: outcome.put_nowait(error))
-        if error := await outcome.get():
-            raise translate(f"write to {topic}", error)
+    async def write_all(self, topic: str, copies: Iterable[tuple[int, Copy]]) -> dict[int, KafkaError]:
+        """Waits for the broker's word on each numbered copy, and returns the errors by number."""
+        errors: dict[int, KafkaError] = {}
+        waiting = 0
+
+        def report(number: int, error: KafkaError | None, _: object) -> None:
+            nonlocal waiting
+            waiting -= 1
+            if error is not None:
+                errors[number] = error
+
+        for number, copy in copies:
+            waiting += 1
+            self._produce(topic, *copy, partial(report, number))
+        producer = self._producer
+        while waiting and producer is not None:
+            await asyncio.sleep(_AWAITED_INTERVAL)
+            self._poll(producer, f"write to {topic}")
+        return errors
 
     def serve(self) -> None:
         """Lets the client run its callbacks: reports, logs and token refreshes."""
         if self._producer is not None:
-            try:
-                self._producer.poll(0)
-            except KafkaException as exception:
-                raise SidingError(f"the Kafka producer failed for good: {exception.args[0].str()}") from None
+            self._poll(self._producer, "write to any topic")
+
+    def _produce(
+        self,
+        topic: str,
+        partition: int,
+        key: bytes | None,
+        value: bytes | None,
+        headers: Headers,
+        report: Report,
+    ) -> None:
+        try:
+            # By position, since the client is slow to parse keywords.
+            self.open().produce(topic, value, key, partition, report, None, 0, headers)  # type: ignore[arg-type]
+        except BufferError:
+            self._loop.call_soon(report, KafkaError(KafkaError._QUEUE_FULL), None)
+        except KafkaException as exception:
+            self._loop.call_soon(report, exception.args[0], None)
+
+    def _poll(self, producer: Producer, doing: str) -> None:
+        try:
+            producer.poll(0)
+        except KafkaException as exception:
+            self._producer = None  # the console goes on, and its next write gets a new one
+            # Whoever may write to no topic gets no producer id, which is fatal to the producer.
+            if isinstance(denial := translate(doing, exception.args[0]), NoPermission):
+                raise denial from None
+            raise SidingError(f"the Kafka producer failed for good: {exception.args[0].str()}") from None
 
     def _collect_reports(self) -> None:
         self.serve()

@@ -7,11 +7,9 @@ from typing import Self, TypedDict
 
 from siding import clock
 from siding.config.models import Route, Settings
-from siding.core import state
 from siding.core.errors import SetupError
 from siding.core.state import Entry, State
 from siding.kafka.admin import Admin
-from siding.kafka.batches import write_batch
 from siding.kafka.clients import Clients
 from siding.kafka.cluster import Topic
 from siding.kafka.link import Link
@@ -76,11 +74,8 @@ class Desk:
         return [key for key, entry in self.state.entries.items() if wanted(entry)]
 
     async def decide(self, entries: Mapping[bytes, Entry | None]) -> None:
-        """Returns once the broker has them all. None takes back what was written under a key."""
-        topic = self.topic(self.names.state).name
-        copies = [(0, key, state.encode(entry) if entry else None) for key, entry in entries.items()]
-        for error in (await write_batch(self.link, topic, [(*copy, []) for copy in copies])).values():
-            raise error
+        self.topic(self.names.state)
+        await self._log.write(entries)
 
 
 def check_partition(topic: Topic, number: int) -> None:

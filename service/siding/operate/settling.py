@@ -12,7 +12,8 @@ from siding.core import foreign, headers
 from siding.core.letter import Letter
 from siding.core.record import History, Record
 from siding.core.selection import Selection
-from siding.kafka.batches import Copy, TooLarge, write_batch
+from siding.kafka.batches import TooLarge, write_batch
+from siding.kafka.writer import Copy
 from siding.operate.desk import Progress
 from siding.operate.dlq import Dlq, Search
 from siding.operate.marks import Marks
@@ -154,7 +155,11 @@ class Replay(Settling):
             # A letter that names no origin has the DLQ as its topic.
             ours = {*desk.topics, self._dlq.topic.name}
             told = [(letter, history) for letter, history in told if history.topic in ours]
-            self._account.other_topic += len(batch) - len(told)
+        else:
+            # Two files may give their routes one DLQ, as the name `dead.{topic}` does.
+            groups = (None, desk.names.group.encode())
+            told = [pair for pair in told if pair[0].named.get("siding-group") in groups]
+        self._account.other_topic += len(batch) - len(told)
         origins = iter(await fetch_origins(desk, [letter for letter, history in told if history.stub]))
         letters, copies = [], []
         for letter, history in told:

@@ -6,20 +6,19 @@ import random
 from msgspec import Struct
 
 from siding import clock
-from siding.core import checkpoint, headers, spans
-from siding.core.errors import SetupError, SidingError
+from siding.core import checkpoint, headers, spans, stubs
+from siding.core.errors import SetupError
 from siding.core.outcomes import Cause, Failure
-from siding.core.policy import Policy
+from siding.core.policy import Move, Policy
 from siding.core.record import Place, Record
 from siding.core.state import Entry, Skip
-from siding.core.tally import Tally
-from siding.kafka.forwarder import Forwarder
+from siding.kafka.batches import TooLarge, write_batch, write_or_fail
+from siding.kafka.writer import Copy
 from siding.observe.lag import Lag, Surveyor
 from siding.operate.desk import Desk, Progress, check_partition
 from siding.operate.status import source_lags
 
 _RECORDS_AT_ONCE = 200
-_PASSING_ERRORS = {"MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE"}  # the record then becomes a stub
 
 
 class Skipped(Struct):
@@ -99,17 +98,18 @@ async def _skip_for_application(desk: Desk, place: Place, offsets: range, progre
 
 
 async def _dead_letter(desk: Desk, records: list[Record]) -> None:
-    names, tally, ledger = desk.names, Tally(), records[0].partition.ledger
+    names, dlq = desk.names, desk.topic(desk.names.dlq)
     policy = Policy(names, [], 0, desk.route.deadline, random.random)
     failure = Failure(Cause.SKIPPED, f"skipped by {desk.signature()['by']}")
     headers.recall(records, names.source, names.group)
-    ledger.take(records)
     moves = [policy.charge(record, failure, clock.now().wall_ms) for record in records]
-    Forwarder(desk.link, names, tally, lambda: None).forward(moves)
-    while ledger.unfinished:
-        errors = tally.forward_errors
-        # A record that is too large fails once by itself; its stub must not fail too.
-        if (refusals := errors.keys() - _PASSING_ERRORS) or errors.total() > len(records):
-            records[0].partition.disown()
-            raise SidingError(f"Kafka: cannot write to {names.dlq}: {', '.join(sorted(refusals or errors))}")
-        await asyncio.sleep(0.01)
+    moves = [stubs.stub(m, names) if m.record.headers == headers.UNREADABLE else m for m in moves]
+
+    def copy(move: Move) -> Copy:
+        return move.origin_partition % dlq.partitions, move.record.key, move.record.value, move.headers
+
+    errors = await write_batch(desk.link, dlq.name, [copy(move) for move in moves])
+    for error in errors.values():
+        if not isinstance(error, TooLarge):
+            raise error
+    await write_or_fail(desk.link, dlq.name, [copy(stubs.stub(moves[index], names)) for index in errors])

@@ -25,5 +25,5 @@ async def _note_start(link: Link, route: Route, state_log: StateLog) -> None:
     source = link.cluster.known[route.topic]
     offsets = {place.partition: end for place, end in (await link.cluster.ends(source.places())).items()}
     start = Start(source.id, offsets, by=socket.gethostname(), at=clock.now().wall_ms)
-    await state_log.write(f"start/{uuid4().hex}", start)
+    await state_log.write({f"start/{uuid4().hex}".encode(): start})
     await state_log.catch_up()
