@@ -1,5 +1,6 @@
 """`siding dlq` on a route's own dead letters."""
 
+import asyncio
 import base64
 import getpass
 import json
@@ -9,6 +10,12 @@ import time
 
 import pytest
 
+from siding.config.load import load
+from siding.core.errors import SidingError
+from siding.kafka.admin import Admin
+from siding.operate.desk import Desk, OperatorLink
+from siding.operate.dlq import Dlq
+from siding.operate.purging import purge
 from tests.support.commands import Operator, create_topics, letter
 from tests.support.fates import fate
 from tests.support.process import free_port
@@ -57,6 +64,7 @@ def test_each_option_selects(route, operator):
     assert operator.ids("--id 0:1 --id 1:0") == ["1:0", "0:1"]
     assert operator.ids("--limit 3") == ["1:0", "0:0", "1:1"]
     assert "no dead letter 0:2" in operator.refusal("dlq discard --id 0:2 --yes", code=1)
+    assert "must not be empty" in operator.run("dlq discard --yes --error", "", code=2).stderr
 
 
 def test_stats_reads_many_letters_as_few_problems(route, operator):
@@ -134,6 +142,7 @@ def test_what_is_settled_is_replayed_only_on_request(route, operator):
 
     assert operator("dlq discard --key 0 --limit 2 --yes")[0]["discarded"] == 2
     assert operator.ids() == ["0:1", "0:3", "0:4", "0:5"]
+    assert operator("dlq replay --limit 1")[0]["selected"] == 1
     [account] = operator("dlq replay --key 0 --yes")
     assert (account["selected"], account["replayed"], account["already_settled"]) == (3, 1, 2)
     assert operator("dlq replay --again --id 0:0 --id 0:4 --to-source --yes")[0]["replayed"] == 2
@@ -234,6 +243,33 @@ def test_a_purge_spares_pending_letters_unless_forced(route, operator):
     assert not any({mark.key: mark.value for mark in route.topic("state").read()}.values())
     operator("dlq purge --before 3h --force --yes")
     assert operator.ids("--all") == ["0:2"]
+
+
+def test_a_purge_does_not_take_a_changing_leader_for_an_old_partition(route, operator, monkeypatch):
+    route.dlq.write([letter(route, at=hours_ago(9)), letter(route, at=hours_ago(1))])
+    settings, offsets = load(operator.file), Admin.offsets
+
+    async def nothing_found(admin, places, spec):
+        return dict.fromkeys(await offsets(admin, places, spec), -1)
+
+    async def purge_with_force():
+        [configured] = settings.routes
+        dlq = await Dlq.open(await Desk(OperatorLink.of(settings, configured), configured).refresh())
+        monkeypatch.setattr(Admin, "offsets", nothing_found)
+        await purge(dlq, hours_ago(3), force=True, preview=False)
+
+    with pytest.raises(SidingError, match="try again"):
+        asyncio.run(purge_with_force())
+    assert len(route.dlq.read()) == 2
+
+
+def test_a_replay_leaves_out_the_letters_of_another_group(route, operator):
+    route.dlq.write([letter(route, 0, group="shipping"), letter(route, 1)])
+
+    [account] = operator("dlq replay --yes")
+    assert (account["replayed"], account["other_topic"]) == (1, 1)
+    assert [copy.origin[1] for copy in route.due.read()] == [1]
+    assert operator("dlq replay --from-topic", route.dlq.name)[0]["replayed"] == 1
 
 
 def test_avro_is_shown_decoded_and_otherwise_as_hex(route, tmp_path):

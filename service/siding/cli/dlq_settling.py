@@ -29,7 +29,7 @@ async def replay(
     again. It leaves out what arrives after its start.
     """
     work = Replay(dlq, selection, not yes, again, to_source, rate)
-    await _settle(work, "Replaying" if yes else "Reading", as_json)
+    await _settle(work, "Replaying" if yes else "Reading", _way_on(selection, again), as_json)
 
 
 @click.command(epilog="Example: siding dlq discard -c siding.yaml --error 'unknown customer *' --yes")
@@ -37,7 +37,8 @@ async def replay(
 @operating.yes_option
 async def discard(dlq: Dlq, selection: Selection, yes: bool, as_json: bool) -> None:
     """Mark dead letters as settled without replaying them. They stay in the topic."""
-    await _settle(Discard(dlq, selection, not yes), "Discarding" if yes else "Reading", as_json)
+    work = Discard(dlq, selection, not yes)
+    await _settle(work, "Discarding" if yes else "Reading", _way_on(selection), as_json)
 
 
 @click.command(epilog="Example: siding dlq purge -c siding.yaml --before 30d --yes")
@@ -60,7 +61,15 @@ async def purge(desk: Desk, before: int, force: bool, yes: bool, as_json: bool) 
         output.note(operating.PREVIEW_NOTE + (" Pending ones need --force too." if needs_force else ""))
 
 
-async def _settle(work: Settling, doing: str, as_json: bool) -> None:
+def _way_on(selection: Selection, again: bool = False) -> str:
+    if again:
+        return "with --again, the same command would start over"
+    if selection.limit:
+        return "to go on, run it again with --limit lowered by what is done"
+    return "run the same command again to go on"
+
+
+async def _settle(work: Settling, doing: str, way_on: str, as_json: bool) -> None:
     loop = asyncio.get_running_loop()
 
     def stop() -> None:
@@ -79,7 +88,7 @@ async def _settle(work: Settling, doing: str, as_json: bool) -> None:
     _print_account(work, as_json)
     account = work.account
     if not account.complete:
-        raise SidingError("interrupted; run the same command again to go on")
+        raise SidingError("interrupted" if account.preview else f"interrupted; {way_on}")
     if account.preview:
         output.note(operating.PREVIEW_NOTE)
     elif account.left_pending:
@@ -102,7 +111,7 @@ def _print_account(work: Settling, as_json: bool) -> None:
         lines["already settled"] = account.already_settled
     rare = {
         "too large for that topic": account.too_large,
-        "of another topic than the route's": account.other_topic,
+        "of another route": account.other_topic,
     }
     for words, count in (lines | {words: count for words, count in rare.items() if count}).items():
         output.say(f"{count:>{len(f'{account.selected:,}')},}  {words}")

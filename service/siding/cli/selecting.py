@@ -19,8 +19,15 @@ def time(text: str) -> int:
     return parse_time(text, clock.now().wall_ms)
 
 
+def some_text(text: str) -> str:
+    """A shell's unset variable must not select everything."""
+    if not text:
+        raise ValueError("must not be empty")
+    return text
+
+
 from_topic = click.option(
-    "--from-topic", metavar="NAME", help="Read another tool's DLQ in place of the route's."
+    "--from-topic", type=some_text, metavar="NAME", help="Read another tool's DLQ in place of the route's."
 )
 _CAUSES, _REASONS = (click.Choice([word.value for word in kind]) for kind in (Cause, Reason))
 _OPTIONS = (
@@ -30,7 +37,12 @@ _OPTIONS = (
     click.option("--until", type=time, metavar="TIME", help="Dead before then."),
     click.option("--cause", "causes", type=_CAUSES, multiple=True, help="Of the last failure. Repeatable."),
     click.option("--reason", "reasons", type=_REASONS, multiple=True, help="Why it is dead. Repeatable."),
-    click.option("--error", metavar="TEXT", help="The error holds this, in any case; * stands for any text."),
+    click.option(
+        "--error",
+        type=some_text,
+        metavar="TEXT",
+        help="The error holds this, in any case; * stands for any text.",
+    ),
     click.option("--key", metavar="KEY", help="The whole key, as text or as 0x and hex digits."),
     click.option("--id", "ids", type=parse_id, multiple=True, metavar="P:OFFSET", help="Repeatable."),
     click.option("-n", "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the oldest N."),

@@ -75,17 +75,16 @@ class Problems:
     def __init__(self) -> None:
         self._by_shape: dict[tuple[bytes, bytes], list[Problem]] = {}
         self._others: dict[bytes, Problem] = {}
+        self._latest: dict[bytes, Problem] = {}  # by cause
 
     def add(self, letters: Iterable[Letter]) -> None:
-        by_shape = self._by_shape
+        latest = self._latest
         for letter in letters:
             cause, error = letter.named.get("siding-cause") or b"", letter.named.get("siding-error") or b""
-            shape = (cause, error.translate(None, _WORD_BYTES)[:_MAX_SEPARATORS])
-            for problem in by_shape.get(shape, ()):
-                if problem.covers(error):
-                    break
-            else:
-                problem = self._place(shape, error, letter)
+            # Most letters have the problem of the one before, and that is quicker to test than to look up.
+            problem = latest.get(cause)
+            if problem is None or not problem.covers(error):
+                problem = self._find(cause, error, letter)
             problem.count += 1
             if letter.timestamp > problem.last_seen:
                 problem.last_seen = letter.timestamp
@@ -95,6 +94,14 @@ class Problems:
     def largest_first(self) -> list[Problem]:
         found = [problem for problems in self._by_shape.values() for problem in problems]
         return sorted([*found, *self._others.values()], key=attrgetter("count"), reverse=True)
+
+    def _find(self, cause: bytes, error: bytes, letter: Letter) -> Problem:
+        shape = (cause, error.translate(None, _WORD_BYTES)[:_MAX_SEPARATORS])
+        for problem in self._by_shape.get(shape, ()):
+            if problem.covers(error):
+                self._latest[cause] = problem
+                return problem
+        return self._place(shape, error, letter)
 
     def _place(self, shape: tuple[bytes, bytes], error: bytes, letter: Letter) -> Problem:
         cause, separators = shape

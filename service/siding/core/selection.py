@@ -32,10 +32,20 @@ class Selection:
         texts_and_times = (self.since, self.until, self.error, self.key)
         return bool(self.causes or self.reasons) or any(field is not None for field in texts_and_times)
 
+    @property
+    def keys(self) -> set[bytes]:
+        """The bytes that `key` may stand for; none if it is unset."""
+        if self.key is None:
+            return set()
+        keys = {self.key.encode(errors="surrogateescape")}
+        if self.key.startswith("0x"):
+            with suppress(ValueError):
+                keys.add(bytes.fromhex(self.key[2:]))
+        return keys
+
     def among(self, letters: list[Letter]) -> list[Letter]:
         """Applies the conditions that look inside."""
-        if self.key is not None:
-            keys = _spellings(self.key)
+        if keys := self.keys:
             letters = [letter for letter in letters if letter.key in keys]
         if self.since is not None:
             letters = [letter for letter in letters if letter.timestamp >= self.since]
@@ -50,14 +60,6 @@ class Selection:
             found = re.compile(pattern, re.IGNORECASE | re.DOTALL).match
             letters = [letter for letter in letters if found(headers.text(letter.named.get("siding-error")))]
         return letters
-
-
-def _spellings(key: str) -> set[bytes]:
-    keys = {key.encode(errors="surrogateescape")}
-    if key.startswith("0x"):
-        with suppress(ValueError):
-            keys.add(bytes.fromhex(key[2:]))
-    return keys
 
 
 def parse_time(text: str, now_ms: int) -> int:

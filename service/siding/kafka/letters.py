@@ -1,10 +1,10 @@
 """Reads dead letters, on a thread and a client of their own: a long search must not hold up other work."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from operator import methodcaller
-from typing import Any
+from typing import Any, NamedTuple
 
 from siding.core.letter import Letter
 from siding.core.partition import Partition
@@ -14,21 +14,34 @@ from siding.kafka.scanner import Scanner
 _headers_of = methodcaller("headers")  # siding.kafka.messages says why
 
 
-async def read_letters(
-    scanner: Scanner, rounds: Iterable[Mapping[Place, range]], enough: Callable[[Place], bool]
-) -> AsyncGenerator[list[Letter]]:
-    """Yields lists of one partition's letters, round by round, and closes the scanner at the end."""
+class Reading(NamedTuple):
+    partition: int
+    read: int  # records, whatever their keys
+    letters: list[Letter]
 
-    def scan() -> Generator[list[Letter]]:
+
+async def read_letters(
+    scanner: Scanner,
+    rounds: Iterable[Mapping[Place, range]],
+    enough: Callable[[Place], bool],
+    keys: Set[bytes],
+) -> AsyncGenerator[Reading]:
+    """Reads round by round, and closes the scanner at the end.
+
+    With `keys`, other records are dropped before their headers are read, which is most of the work.
+    """
+
+    def scan() -> Generator[Reading]:
         for stretches in rounds:
             partitions = {place: Partition(place) for place in stretches if not enough(place)}
             for place, run in scanner.runs({place: stretches[place] for place in partitions}, enough):
-                yield _letters_of(run, partitions[place])
+                wanted = [message for message in run if message.key() in keys] if keys else run
+                yield Reading(place.partition, len(run), _letters_of(wanted, partitions[place]))
 
     lists, thread, loop = scan(), ThreadPoolExecutor(1), asyncio.get_running_loop()
     try:
-        while letters := await loop.run_in_executor(thread, next, lists, None):
-            yield letters
+        while reading := await loop.run_in_executor(thread, next, lists, None):
+            yield reading
     finally:
         thread.submit(lists.close)
         thread.submit(scanner.close)

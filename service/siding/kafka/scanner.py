@@ -104,6 +104,8 @@ class Scanner:
                     first, _ = consumer.get_watermark_offsets(TopicPartition(*place), _PATIENCE)
                 except KafkaException as exception:
                     raise translate(f"read {place.topic}", exception.args[0]) from None
+                if first < 0:  # the partition's leader is changing
+                    raise translate(f"read {place.topic}", KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
                 if not unread.start < first < unread.stop:
                     return True
                 consumer.incremental_unassign([TopicPartition(*place)])

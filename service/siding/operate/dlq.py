@@ -27,10 +27,10 @@ _BRIDGED_GAP = 5000
 class Dlq:
     """As it was when it was opened: what arrives later is left out."""
 
-    def __init__(self, desk: Desk, topic: Topic, held: Mapping[Place, range]) -> None:
+    def __init__(self, desk: Desk, topic: Topic, held: Mapping[Place, range], is_foreign: bool) -> None:
         self.desk = desk
         self.topic = topic
-        self.is_foreign = topic.name != desk.names.dlq
+        self.is_foreign = is_foreign
         self.held = {place.partition: span for place, span in held.items()}
         self._pending = {p: Offsets(desk.state.pending(topic.id, p, span)) for p, span in self.held.items()}
         self._marks: dict[int, list[tuple[Settled, Offsets]]] = {}
@@ -42,7 +42,7 @@ class Dlq:
         )
         if topic is None:
             raise SetupError(f"the topic {name} does not exist")
-        return cls(desk, topic, await desk.cluster.held(topic.places()))
+        return cls(desk, topic, await desk.cluster.held(topic.places()), name is not None)
 
     def pending(self, partition: int) -> Offsets:
         return self._pending[partition]
@@ -57,6 +57,16 @@ class Dlq:
             self._marks[number] = [(mark, Offsets(mark.offsets())) for mark in marks]
         return [mark for mark, offsets in self._marks[number] if letter.offset in offsets]
 
+    async def reached(self, epoch_ms: int) -> dict[int, int]:
+        """The first offset of each partition whose timestamp is that late, or else the partition's end."""
+        held = {Place(self.topic.name, number): span for number, span in self.held.items()}
+        found = await self.desk.cluster.reached(held, epoch_ms)
+        # Where Kafka finds none, the last letter must agree. A transaction's marker may follow it.
+        tails = {place: span[-2:] for place, span in held.items() if place not in found}
+        if any(record.timestamp >= epoch_ms for record in await self.desk.link.scanner.read(tails)):
+            raise SidingError(f"Kafka cannot search {self.topic.name} by time just now; try again")
+        return {place.partition: min(found.get(place, span.stop), span.stop) for place, span in held.items()}
+
     async def get(self, id: LetterId) -> Letter:
         found = [letters async for letters in Search(self, Selection(ids=[id]), True).run()]
         if not found:
@@ -68,14 +78,17 @@ class Search:
     def __init__(
         self, dlq: Dlq, selection: Selection, with_settled: bool, count_settled: bool = False
     ) -> None:
-        """With `count_settled`, `already_settled` counts every match that is left out as settled."""
+        """With `count_settled`, `already_settled` counts every match that is left out as settled.
+
+        Under a limit it counts none, since the limit chooses among those that are left in.
+        """
         self.dlq = dlq
         self.already_settled = 0
         self.read = self.total = 0  # offsets
         self.stopped = False
         self._selection = selection
         self._with_settled = with_settled
-        self._count_settled = count_settled and not with_settled
+        self._count_settled = count_settled and not with_settled and selection.limit is None
 
     def stop(self) -> None:
         self.stopped = True
@@ -95,18 +108,20 @@ class Search:
             problems.add(letters)
         return problems.largest_first()
 
+    def _note_settled(self, count: int) -> None:
+        if self._count_settled:
+            self.already_settled += count
+
     async def _candidates(self) -> dict[int, Offsets]:
         """The offsets that have to be read."""
         dlq, selection = self.dlq, self._selection
         for id in selection.ids:
             if id.offset not in dlq.held.get(id.partition, ()):
                 raise _no_such_letter(dlq, id)
-        starts = {}
-        if selection.since is not None:
-            starts = await dlq.desk.cluster.reached(dlq.topic.places(), selection.since)
+        starts = {} if selection.since is None else await dlq.reached(selection.since)
         candidates = {}
         for number, held in dlq.held.items():
-            start = max(held.start, starts.get(Place(dlq.topic.name, number), 0))
+            start = max(held.start, starts.get(number, 0))
             stop = held.stop if selection.ends is None else min(held.stop, selection.ends.get(number, 0))
             pending = dlq.pending(number)
             if selection.ids:
@@ -122,7 +137,7 @@ class Search:
                 candidates[number] = whole
             else:
                 candidates[number] = unsettled
-                self.already_settled += len(whole) - len(unsettled)
+                self._note_settled(len(whole) - len(unsettled))
         return candidates
 
     async def _oldest(
@@ -154,21 +169,20 @@ class Search:
             {place: stretch for place, stretch in zip(places, stretches, strict=True) if stretch}
             for stretches in zip_longest(*(offsets.stretches(_BRIDGED_GAP) for offsets in wanted.values()))
         ]
-        self.read, self.total = 0, sum(map(len, wanted.values()))
+        self.read, self.total = 0, sum(len(stretch) for stretches in rounds for stretch in stretches.values())
         scanner = Scanner(desk.link.clients, desk.names.own_group("read"))
-        async with aclosing(read_letters(scanner, rounds, enough)) as lists:
-            async for letters in lists:
+        async with aclosing(read_letters(scanner, rounds, enough, self._selection.keys)) as lists:
+            async for number, read, letters in lists:
                 if self.stopped:
                     return
-                number = letters[0].partition.number
+                self.read += read
                 letters = wanted[number].among(letters)
-                self.read += len(letters)
                 for letter in letters if dlq.is_foreign else ():
                     foreign.adopt(letter)
                 letters = self._selection.among(letters)
                 if not self._with_settled:
                     matching, letters = len(letters), dlq.pending(number).among(letters)
-                    self.already_settled += matching - len(letters)
+                    self._note_settled(matching - len(letters))
                 if letters:
                     yield letters
                 if progress:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from siding.core.errors import SidingError
+from siding.core.record import Place
 from siding.core.state import Entry, Settled
 from siding.operate.dlq import Dlq
 
@@ -16,9 +17,8 @@ class Purged(Struct):
 async def purge(dlq: Dlq, before_ms: int, force: bool, preview: bool) -> Purged:
     """Each partition is cut at its first dead letter that is not older than `before_ms`."""
     desk, topic = dlq.desk, dlq.topic
-    reached = await desk.cluster.reached(topic.places(), before_ms)
-    cuts = {place: min(offset, dlq.held[place.partition].stop) for place, offset in reached.items()}
-    fronts = {place.partition: range(dlq.held[place.partition].start, cut) for place, cut in cuts.items()}
+    cuts = await dlq.reached(before_ms)
+    fronts = {number: range(dlq.held[number].start, cut) for number, cut in cuts.items()}
     pending = sum(len(span) for p, front in fronts.items() for span in desk.state.pending(topic.id, p, front))
     purged = Purged(sum(map(len, fronts.values())), pending, preview)
     if preview:
@@ -36,7 +36,7 @@ async def purge(dlq: Dlq, before_ms: int, force: bool, preview: bool) -> Purged:
 
     if purged.deleted:
         await desk.cluster.delete_before(
-            {place: cut for place, cut in cuts.items() if fronts[place.partition]}
+            {Place(topic.name, number): front.stop for number, front in fronts.items() if front}
         )
     if outdated := desk.keys_of(is_outdated):
         await desk.decide(dict.fromkeys(outdated))
