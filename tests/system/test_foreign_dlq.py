@@ -3,6 +3,8 @@
 import subprocess
 from contextlib import closing
 
+from confluent_kafka import TopicCollection
+
 from tests.support.commands import Operator, create_topics
 from tests.support.process import ROOT, Child
 from tests.support.route import Route
@@ -68,7 +70,10 @@ def test_a_shared_dlq_gives_a_route_only_its_own_records(kafka, tmp_path):
     dlq.produce(b"connect", headers=origin("__connect.errors."))
     dlq.produce(b"streams", headers=origin("__streams.errors."))
     dlq.produce(b"another topic's", headers=origin("__streams.errors.", "refunds"))
-    dlq.produce(None, headers=origin("__dlq.errors."))
+    # Where a share group does not know the topic's name, it gives the id as Java spells it.
+    [source] = kafka.admin.describe_topics(TopicCollection([route.source.name])).values()
+    topic_id = str(source.result().topic_id).replace("+", "-").replace("/", "_")
+    dlq.produce(None, headers=origin("__dlq.errors.", topic_id))
     dlq.produce(b"smallrye", headers=origin("dead-letter-"))
     dlq.produce(b"no headers")
 

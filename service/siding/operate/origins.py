@@ -20,7 +20,7 @@ def history_of(desk: Desk, letter: Letter) -> History:
     # A share group gives the topic's id when it does not know its name.
     if letter.tool == SHARE_GROUP:
         source = desk.topics.get(desk.names.source)
-        if source and history.topic == source.id.translate(_URL_SAFE):
+        if source and history.topic == source.id.rpartition(":")[2].translate(_URL_SAFE):
             history.topic = source.name
     return history
 
