@@ -32,21 +32,29 @@ def json_lines(items: Iterable[object]) -> None:
 
 
 def table(titles: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Numbers stand to the right, and None is `-`. On a terminal the last column is cut to fit."""
+    """Numbers stand to the right, and None is `-`.
+
+    On a terminal the last column is cut to fit. Where that would leave little, it gets a line of its own.
+    """
     cells = [list(titles), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     numeric = [any(isinstance(row[index], int) for row in rows) for index in range(len(titles))]
-    room = sys.maxsize
-    if sys.stdout.isatty():
-        room = max(shutil.get_terminal_size().columns, sum(widths[:-1]) + 2 * len(widths) + _MIN_LAST_COLUMN)
-    lines = []
-    for row in cells:
-        padded = (
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    is_narrow = sum(widths[:-1]) + 2 * len(widths[:-1]) + min(widths[-1], _MIN_LAST_COLUMN) > room
+
+    def laid_out(row: list[str]) -> str:
+        *front, last = (
             c.rjust(w) if right else c.ljust(w) for c, w, right in zip(row, widths, numeric, strict=True)
         )
-        line = "  ".join(padded).rstrip()
-        lines.append(line if len(line) <= room else f"{line[: room - 1]}…")
-    click.echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]))
+        if is_narrow:
+            return f"{'  '.join(front).rstrip()}\n{_cut(f'    {row[-1]}', room)}"
+        return _cut("  ".join([*front, last]).rstrip(), room)
+
+    click.echo("\n".join([click.style(laid_out(cells[0]), bold=True), *map(laid_out, cells[1:])]))
+
+
+def _cut(line: str, room: int) -> str:
+    return line if len(line) <= room else f"{line[: room - 1]}…"
 
 
 def _cell(value: object) -> str:

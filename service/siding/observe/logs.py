@@ -11,6 +11,8 @@ import structlog
 from msgspec import json
 from structlog.typing import EventDict, Processor, WrappedLogger
 
+from siding.core.display import printable
+
 _BURST = 100
 _LINES_PER_SECOND = 1.0
 
@@ -49,8 +51,7 @@ def _plain_text(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
     """Keeps control characters in anyone's text from reaching the terminal."""
     for name, value in event.items():
         if isinstance(value, str):
-            kept = "\n" if name == "exception" else ""
-            event[name] = "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in value)
+            event[name] = printable(value, keep="\n" if name == "exception" else "")
     return event
 
 

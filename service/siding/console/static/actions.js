@@ -29,15 +29,16 @@ export function skip(status, row, refresh) {
   const { box, show, fail } = dialog("confirm", `Skip in partition ${row.partition}`);
   const input = el("input", { value: row.oldest_offset, oninput: () => ready() });
   const field = el("label", "Offset, or a range such as 5..9", input);
-  const request = (confirmed) => ({ route: routeOf(status), partition: row.partition, offsets: input.value, confirmed });
-  const act = () => ask("skip", request(true)).then(refresh).then(() => box.close(), fail);
+  const request = (offsets, confirmed) => ask("skip", { route: routeOf(status), partition: row.partition, offsets, confirmed });
   const ready = (...outcome) => {
-    show([field, outcome], button("Preview", preview, "primary"));
+    show([field, outcome], button("Preview", () => preview(), "primary"));
     input.focus();
   };
-  const preview = () =>
-    ask("skip", request(false)).then(({ unfinished }) => {
+  const preview = (offsets = input.value) =>
+    request(offsets, false).then(({ unfinished }) => {
+      if (offsets !== input.value) return;
       const effect = el("p", `${counted(unfinished, "unfinished record")} would move to the DLQ.`);
+      const act = () => request(offsets, true).then(refresh).then(() => box.close(), fail);
       show([field, effect], button("Skip", act, "danger"));
     }, (error) => ready(trouble(error)));
   preview();
@@ -97,6 +98,6 @@ function account(figures, replaying) {
     ["Already settled", count(figures.already_settled)],
     ["Could not be fetched", replaying && count(figures.not_fetched)],
     ["Too large", rare(figures.too_large)],
-    ["Of another topic", rare(figures.other_topic)],
+    ["Of another route", rare(figures.other_topic)],
   ]);
 }
