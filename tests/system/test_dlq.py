@@ -105,6 +105,8 @@ def test_bytes_are_shown_without_loss_and_never_raw(route, operator):
         printed = subprocess.check_output(operator.command(words)).decode()
         assert "[2J" in printed
         assert printed.replace("\n", "").isprintable()
+    as_printed = operator.text("dlq stats").split()[-1]
+    assert operator.ids("--error", as_printed) == operator.ids("--error", nasty) == ["0:0"]
 
 
 def test_a_replay_delivers_the_same_bytes_with_fresh_attempts(new_route, siding, tmp_path):

@@ -151,16 +151,17 @@ class Api:
         if search.stopped:
             raise SidingError("a newer search took the place of this one")
         return {
-            "problems": [inspecting.problem_summary(problem) for problem in problems.largest_first()],
+            "problems": [_escaped(inspecting.problem_summary(p)) for p in problems.largest_first()],
             "letters": [
-                inspecting.summary(dlq, letter) | {"key": _shown(letter.key, 200)} for letter in newest
+                _escaped(inspecting.summary(dlq, letter)) | {"key": _shown(letter.key, 200)}
+                for letter in newest
             ],
             "ends": {number: held.stop for number, held in dlq.held.items()},
         }
 
     async def _letter(self, request: Request) -> object:
         detail = await inspecting.detail(await self._dlq(request), _parsed(parse_id, request.id))
-        answer = detail.summary | {"decisions": detail.decisions}
+        answer = _escaped(detail.summary, keep="\n\t") | {"decisions": detail.decisions}
         if payload := detail.payload:
             answer["payload"] = {
                 "key": _shown(payload.key),
@@ -200,6 +201,10 @@ def _parsed(parse: Callable[[str], Parsed], text: str) -> Parsed:
         return parse(text.strip())
     except ValueError as error:
         raise SetupError(f"{text!r}: {error}") from None
+
+
+def _escaped(told: dict[str, Any], keep: str = "") -> dict[str, Any]:
+    return told | {"error": display.printable(told["error"], keep)}
 
 
 def _shown(raw: bytes | None, most: int = _SHOWN_CHARACTERS) -> dict[str, str]:

@@ -56,10 +56,16 @@ class Selection:
                 letters = [letter for letter in letters if letter.named.get(name) in wanted]
         if self.error is not None:
             # Atomic groups keep a search with many stars linear.
-            pattern = "".join(f"(?>.*?{re.escape(piece)})" for piece in self.error.split("*"))
+            pattern = "".join(f"(?>.*?{_pattern_of(piece)})" for piece in self.error.split("*"))
             found = re.compile(pattern, re.IGNORECASE | re.DOTALL).match
             letters = [letter for letter in letters if found(headers.text(letter.named.get("siding-error")))]
         return letters
+
+
+def _pattern_of(text: str) -> str:
+    """Errors are shown with escapes such as `\\n`, so one of those also stands for its character."""
+    parts = re.split(r"(\\(?:[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}))", text)
+    return "".join(f"(?:{re.escape(p)}|{p})" if index % 2 else re.escape(p) for index, p in enumerate(parts))
 
 
 def parse_time(text: str, now_ms: int) -> int:
