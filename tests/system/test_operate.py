@@ -2,11 +2,13 @@
 
 import getpass
 
+from confluent_kafka import Producer
+
 from tests.support.commands import Operator, create_topics
 from tests.support.fates import fate
 from tests.support.process import free_port
 from tests.support.route import Route
-from tests.support.waiting import stays, wait_for
+from tests.support.waiting import TIMEOUT, stays, wait_for
 
 
 def test_a_pause_survives_a_restart_and_a_rebalance(new_route, siding, tmp_path):
@@ -96,6 +98,20 @@ def test_without_a_handler_a_skip_moves_the_stopped_groups_offset(kafka, tmp_pat
     assert (whole.key, whole.value, whole.user_headers) == (b"key", b"poison", [("trace", b"1")])
     assert (whole.siding["cause"], stub.siding["stub"]) == ("skipped", "true")
     assert route.committed() == {0: 2}
+
+
+def test_a_skip_does_not_move_the_offset_over_an_open_transaction(kafka, tmp_path):
+    route = Route(kafka.topic(), kafka.name("billing"), None, {})
+    create_topics(route)
+    route.source.produce(b"poison")
+    producer = Producer(kafka.settings | {"transactional.id": kafka.name("shop")})
+    producer.init_transactions(TIMEOUT)
+    producer.begin_transaction()
+    producer.produce(route.source.name, b"not readable yet")
+    producer.flush()
+
+    assert "open transaction" in Operator(tmp_path, route).refusal("skip -p 0 -o 0..1 --yes", code=1)
+    producer.commit_transaction(TIMEOUT)
 
 
 def test_commands_create_no_topic_and_name_the_one_that_is_missing(kafka, new_route, tmp_path):

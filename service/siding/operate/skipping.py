@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from siding import clock
 from siding.core import checkpoint, headers, spans, stubs
-from siding.core.errors import SetupError
+from siding.core.errors import SetupError, SidingError
 from siding.core.outcomes import Cause, Failure
 from siding.core.policy import Move, Policy
 from siding.core.record import Place, Record
@@ -51,7 +51,7 @@ async def skip(desk: Desk, number: int, offsets: range, preview: bool, progress:
         )
     offsets = range(unfinished[0].start, unfinished[-1].stop)
     if not desk.route.handler:
-        await _check_movable(desk, offsets, lag)
+        await _check_movable(desk, place, offsets, lag)
     if not preview and desk.route.handler:
         await _tell_router(desk, number, offsets, {p.partition: at for p, (at, _) in commits.items()})
     elif not preview:
@@ -72,7 +72,7 @@ async def _tell_router(desk: Desk, number: int, offsets: range, committed: dict[
     await desk.decide({**dict.fromkeys(desk.keys_of(is_over)), key: entry})
 
 
-async def _check_movable(desk: Desk, offsets: range, lag: Lag) -> None:
+async def _check_movable(desk: Desk, place: Place, offsets: range, lag: Lag) -> None:
     desk.topic(desk.names.dlq)
     if members := await desk.cluster.members(desk.route.group):
         raise SetupError(
@@ -83,6 +83,10 @@ async def _check_movable(desk: Desk, offsets: range, lag: Lag) -> None:
         raise SetupError(
             f"the group stands at offset {lag.head.offset}, so a skip must start there: "
             "moving its offset would pass over the records between"
+        )
+    if offsets.stop > await desk.cluster.readable_end(place):
+        raise SidingError(
+            f"offset {offsets[-1]} cannot be read yet, as behind an open transaction; try again when it can"
         )
 
 
