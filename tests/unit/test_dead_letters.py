@@ -158,3 +158,8 @@ def test_the_shell_completes_commands_and_causes():
 
     assert completed("siding dlq rep") == ["plain,replay"]
     assert completed("siding dlq list --cause ti") == ["plain,timeout"]
+
+
+def test_deeply_nested_json_is_not_indented():
+    nested = "[" * 200 + "1," * 20_000 + "1" + "]" * 200
+    assert display.show(nested.encode()) == ("json", nested)

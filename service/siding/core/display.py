@@ -8,7 +8,8 @@ import msgspec
 
 _EPOCH = datetime(1970, 1, 1)
 _LAST_MS = 253_402_300_799_999  # the end of the year 9999
-_MAX_INDENTED_BYTES = 100_000  # deep nesting multiplies the size
+# Deep nesting multiplies the size.
+_MAX_INDENTED_BYTES, _MAX_INDENTED_CHARACTERS = 100_000, 1_000_000
 
 
 class Shown(NamedTuple):
@@ -26,9 +27,10 @@ def show(raw: bytes | None) -> Shown:
     if not text.lstrip().startswith(("{", "[")) or len(raw) > _MAX_INDENTED_BYTES:
         return Shown("text", text) if "\0" not in text else Shown("hex", f"0x{raw.hex()}")
     try:
-        return Shown("json", msgspec.json.format(text))
+        indented = msgspec.json.format(text)
     except (msgspec.DecodeError, RecursionError):
         return Shown("text", text)
+    return Shown("json", indented if len(indented) <= _MAX_INDENTED_CHARACTERS else text)
 
 
 def printable(text: str, keep: str = "") -> str:
