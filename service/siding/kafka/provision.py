@@ -14,6 +14,7 @@ from siding.kafka.errors import Denied, KafkaTrouble
 
 log = structlog.get_logger()
 
+MAX_SOURCE_PARTITIONS = 10_000
 HEADER_ROOM = 64 << 10
 OWN_HEADERS = 1 << 10
 _MAX_INT = 2**31 - 1
@@ -84,6 +85,12 @@ async def prepare(cluster: Cluster, routes: list[Route], always_create: bool = F
     # A route may read another's DLQ, which is then made first.
     if absent := [route.topic for route in routes if route.topic not in found and route.topic not in own]:
         raise SetupError("\n".join(f"the source topic {name} does not exist" for name in absent))
+    partitions = sum(found[route.topic].partitions for route in routes if route.topic in found)
+    if partitions > MAX_SOURCE_PARTITIONS:
+        raise SetupError(
+            f"the routes' sources have {partitions} partitions, and a process takes {MAX_SOURCE_PARTITIONS}: "
+            "split the routes among processes with --route"
+        )
     missing = [(route, need) for route, need in needed if need.name not in found]
     if listed := ", ".join(
         need.name for route, need in missing if not (always_create or route.topics.create)
