@@ -11,6 +11,7 @@ import structlog
 
 from siding import tasks
 from siding.config.models import Route, Settings
+from siding.config.needs import needs
 from siding.core.errors import SidingError
 from siding.core.quarantine import Floor
 from siding.core.tally import Tally
@@ -114,7 +115,7 @@ class Service:
         """Notices new partitions. A topic that is gone or made anew needs a new start, which sorts it out."""
         cluster = self._link.cluster
         ids = {name: topic.id for name, topic in cluster.known.items()}
-        needed = {name for r in self._routes for name in (r.topic, *(n.name for n in provision.needs(r)))}
+        needed = {name for r in self._routes for name in (r.topic, *(n.name for n in needs(r)))}
         missing: set[str] = set()
         while True:
             await asyncio.sleep(self._link.idle_wait * _IDLE_WAITS_BETWEEN_DESCRIBES)

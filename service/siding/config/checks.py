@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from siding.config.mistakes import Mistake
 from siding.config.models import Handler, Route
+from siding.config.needs import needs
 from siding.config.values import topic_name
 from siding.core.units import format_duration
 
@@ -48,18 +49,10 @@ def _handler_mistakes(handler: Handler) -> Iterator[Mistake]:
             yield Mistake(("handler", key), "is for a handler with a url, not for a python one")
 
 
-def _derived(route: Route) -> list[tuple[str, str]]:
-    """The kind and name of each topic that the route needs beside its source."""
-    names = route.names
-    tiers = [("retry", name) for name in dict.fromkeys(names.retry(tier.delay) for tier in route.tiers)]
-    failed = [] if route.handler else [("failed", names.failed)]
-    return [*tiers, ("due", names.due), ("dlq", names.dlq), *failed, ("state", names.state)]
-
-
 def _name_mistakes(route: Route) -> Iterator[Mistake]:
     taken = {route.topic: "the source"}
     illegal = []
-    for kind, name in _derived(route):
+    for name, kind, _ in needs(route):
         key = ("topics", "names", kind)
         try:
             topic_name(name)
@@ -76,9 +69,7 @@ def _name_mistakes(route: Route) -> Iterator[Mistake]:
         kind, reason, name = illegal[0]
         kinds = ", ".join(dict.fromkeys(kind for kind, _, _ in illegal))
         yield Mistake((), f"cannot name {_ROLES[kind]}: {reason}; set topics.names for {kinds}", name)
-    if route.names.delay_of(route.topic) is not None and not any(
-        n == route.topic for _, n in _derived(route)
-    ):
+    if route.names.delay_of(route.topic) is not None and all(n.name != route.topic for n in needs(route)):
         yield Mistake(("topics", "names", "retry"), "also fits the source, which would be drained as a tier")
 
 
@@ -92,7 +83,7 @@ def shared_mistakes(routes: Mapping[int, Route]) -> Iterator[Mistake]:
 
     owners: dict[str, tuple[int, str]] = {}
     for index, route in routes.items():
-        for kind, name in _derived(route):
+        for name, kind, _ in needs(route):
             owner, role = owners.setdefault(name, (index, kind))
             if owner != index:
                 problem = f"{_ROLES[kind]} is also {_ROLES[role]} of routes[{owner}]"
@@ -120,7 +111,7 @@ def _foreign_tiers(routes: Mapping[int, Route], owners: Mapping[str, tuple[int, 
     users = {route.topic: index for index, route in routes.items()}
     users |= {name: index for name, (index, _) in owners.items()}
     for index, route in routes.items():
-        names, own = route.names, {name for _, name in _derived(route)}
+        names, own = route.names, {need.name for need in needs(route)}
         for name, user in users.items():
             if user != index and name not in own and names.delay_of(name) is not None:
                 problem = f"would drain a topic of routes[{user}] as a tier; change topics.names.retry"

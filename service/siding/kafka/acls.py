@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from siding.config.models import Route
-from siding.kafka.provision import needs
+from siding.config.needs import needs
 
 Holder = Literal["run", "operator", "application"]
 Resource = Literal["topic", "group"]

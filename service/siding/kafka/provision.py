@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import structlog
 
 from siding.config.models import Route
+from siding.config.needs import Need, needs
 from siding.core.errors import SetupError
 from siding.core.units import format_duration
 from siding.kafka.cluster import Cluster, NewTopicSpec, Topic
@@ -19,25 +19,6 @@ HEADER_ROOM = 64 << 10
 OWN_HEADERS = 1 << 10
 _MAX_INT = 2**31 - 1
 _REFUSED_SETTINGS = ("POLICY_VIOLATION", "INVALID_", "TOPIC_EXCEPTION")
-
-
-class Need(NamedTuple):
-    name: str
-    kind: str  # retry, due, dlq, failed or state
-    longest_wait: float = 0.0
-
-
-def needs(route: Route) -> list[Need]:
-    """Every topic of the route but its source, unless the source is its due topic too."""
-    names = route.names
-    tiers = {names.retry(tier.delay): tier.longest_wait(route.jitter) for tier in route.tiers}
-    return [
-        *(Need(name, "retry", wait) for name, wait in tiers.items()),
-        Need(names.due, "due"),
-        Need(names.dlq, "dlq"),
-        *([] if route.handler else [Need(names.failed, "failed")]),
-        Need(names.state, "state"),
-    ]
 
 
 def specify(route: Route, need: Need, source: Topic, source_configs: Mapping[str, str]) -> NewTopicSpec:

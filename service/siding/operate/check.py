@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from siding.config.models import Route
+from siding.config.needs import Need, needs
 from siding.core.errors import SetupError, SidingError
 from siding.handlers.guards import Guards
 from siding.kafka import provision
@@ -13,7 +14,6 @@ from siding.kafka.acls import acls
 from siding.kafka.clients import Clients
 from siding.kafka.cluster import TIMEOUT, Cluster, Topic
 from siding.kafka.errors import NoPermission
-from siding.kafka.provision import Need
 from siding.kafka.scanner import Scanner
 
 SAMPLE = 50  # records
@@ -47,7 +47,7 @@ class Inspection:
         self._scanner = scanner
         self._route = route
         self._reads_a_dlq = any(other.names.dlq == route.topic for other in routes)
-        self._needs = [need for need in provision.needs(route) if need.name != route.topic]
+        self._needs = [need for need in needs(route) if need.name != route.topic]
         self._found: dict[str, Topic] = {}
         self._missing: set[str] = set()
         self._configs: dict[str, dict[str, str]] = {}

@@ -7,13 +7,13 @@ from typing import Self, TypedDict
 
 from siding import clock
 from siding.config.models import Route, Settings
+from siding.config.needs import needs
 from siding.core.errors import SetupError
 from siding.core.state import Entry, State
 from siding.kafka.admin import Admin
 from siding.kafka.clients import Clients
 from siding.kafka.cluster import Topic
 from siding.kafka.link import Link
-from siding.kafka.provision import needs
 from siding.kafka.state_log import StateLog
 
 # Told how much of how much is done.

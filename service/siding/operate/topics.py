@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from siding.config.models import Route
+from siding.config.needs import needs
 from siding.core.errors import SetupError
 from siding.kafka import provision
 from siding.kafka.cluster import Cluster, Topic
@@ -49,7 +50,7 @@ def _of_route(
     route: Route, source: Topic, source_configs: dict[str, str], found: dict[str, Topic] | None
 ) -> list[Wanted]:
     listed = []
-    for need in provision.needs(route):
+    for need in needs(route):
         if need.name != route.topic:
             _, partitions, replication, configs = provision.specify(route, need, source, source_configs)
             exists = None if found is None else need.name in found

@@ -1,0 +1,24 @@
+"""The topics that a route needs beside its source."""
+
+from typing import NamedTuple
+
+from siding.config.models import Route
+
+
+class Need(NamedTuple):
+    name: str
+    kind: str  # retry, due, dlq, failed or state
+    longest_wait: float = 0.0
+
+
+def needs(route: Route) -> list[Need]:
+    """Every topic of the route but its source, unless the source is its due topic too."""
+    names = route.names
+    tiers = {names.retry(tier.delay): tier.longest_wait(route.jitter) for tier in route.tiers}
+    return [
+        *(Need(name, "retry", wait) for name, wait in tiers.items()),
+        Need(names.due, "due"),
+        Need(names.dlq, "dlq"),
+        *([] if route.handler else [Need(names.failed, "failed")]),
+        Need(names.state, "state"),
+    ]
