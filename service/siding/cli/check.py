@@ -47,7 +47,7 @@ def check(config: Path, route: str | None, offline: bool, as_json: bool) -> None
 
 
 def _print(route: Route, findings: list[Finding]) -> None:
-    output.say(operating.label(route), bold=True)
+    output.say(route.label, bold=True)
     for line in ladder(route):
         output.say(f"  {line}")
     for level, message in findings:

@@ -50,7 +50,7 @@ def on_route(work: Work) -> Callable[..., None]:
         settings = load(config)
         routes = settings.select(route)
         if len(routes) > 1:
-            choices = ", ".join(f"{r.topic}:{r.group}" for r in routes)
+            choices = ", ".join(r.label for r in routes)
             raise SetupError(f"the file has several routes; choose one with --route: {choices}")
 
         async def at_desk(link: OperatorLink) -> None:
@@ -62,5 +62,4 @@ def on_route(work: Work) -> Callable[..., None]:
 
 
 def label(route: Route, partition: int | None = None) -> str:
-    whole = f"{route.topic}:{route.group}"
-    return whole if partition is None else f"partition {partition} of {whole}"
+    return route.label if partition is None else f"partition {partition} of {route.label}"

@@ -49,7 +49,7 @@ async def _serve(settings: Settings, routes: list[Route], roles: Collection[str]
     async def start() -> None:
         await service.start()
         endpoints.ready = True
-        names = [f"{route.topic}:{route.group}" for route in routes]
+        names = [route.label for route in routes]
         log.info("started", routes=names, metrics=f"{settings.metrics.listen.host}:{endpoints.port}")
 
     starting = tasks.spawn(start())

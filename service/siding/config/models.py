@@ -128,6 +128,11 @@ class Route(Section):
     schema_: Schema | None = Field(default=None, alias="schema")
     topics: Annotated[Topics, EMPTY_IF_NULL] = Topics.model_construct()
 
+    @property
+    def label(self) -> str:
+        """How commands and logs name the route, and what `--route` takes."""
+        return f"{self.topic}:{self.group}"
+
     @cached_property
     def names(self) -> Names:
         return Names.of(self.topic, self.group, dict(self.topics.names))
@@ -173,9 +178,9 @@ class Settings(Section):
         """The routes that `--route TOPIC` or `--route TOPIC:GROUP` means: one, or all for None."""
         if route is None:
             return list(self.routes)
-        found = [r for r in self.routes if route in (r.topic, f"{r.topic}:{r.group}")]
+        found = [r for r in self.routes if route in (r.topic, r.label)]
         if len(found) != 1:
-            choices = ", ".join(f"{r.topic}:{r.group}" for r in found or self.routes)
+            choices = ", ".join(r.label for r in found or self.routes)
             matches = "several routes" if found else "no route"
             raise SetupError(f"--route {route!r} matches {matches}; choose one of {choices}")
         return found

@@ -90,7 +90,7 @@ class _Job:
 
 class Api:
     def __init__(self, link: OperatorLink, routes: list[Route]) -> None:
-        self._desks = {f"{route.topic}:{route.group}": Desk(link, route) for route in routes}
+        self._desks = {route.label: Desk(link, route) for route in routes}
         self._search: Search | None = None
         self._job: _Job | None = None
         self.calls: dict[str, Callable[[Request], Coroutine[Any, Any, object]]] = {
