@@ -10,12 +10,7 @@ from functools import partial
 from math import inf
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from confluent_kafka import (
-    KafkaError,
-    KafkaException,
-    TopicCollection,
-    TopicPartition,
-)
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
@@ -183,7 +178,7 @@ class Cluster:
         request: Callable[[AdminClient], Callable[..., Mapping[str, Future[Any]]]],
         harmless: int | None = None,
     ) -> dict[str, Any]:
-        """For every request about a group.
+        """For every request of the admin client about a group.
 
         The client aborts the process when it reaches a coordinator for a request that it has timed out.
         So it is given no reason to: the waiting ends here, and the client is replaced.

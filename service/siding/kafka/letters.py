@@ -3,15 +3,13 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
-from operator import methodcaller
 from typing import Any, NamedTuple
 
 from siding.core.letter import Letter
 from siding.core.partition import Partition
 from siding.core.record import Place
+from siding.kafka.messages import headers_of
 from siding.kafka.scanner import Scanner
-
-_headers_of = methodcaller("headers")  # siding.kafka.messages says why
 
 
 class Reading(NamedTuple):
@@ -52,7 +50,7 @@ def _letters_of(messages: list[Any], partition: Partition) -> list[Letter]:
     letters = []
     for message in messages:
         try:
-            headers = _headers_of(message) or []
+            headers = headers_of(message) or []
         except (SystemError, UnicodeDecodeError):
             headers = []
         offset, timestamp = message.offset(), message.timestamp()[1]

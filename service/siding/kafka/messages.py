@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 # For a name that is not UTF-8, a plain `message.headers()` may return a list that crashes the process when
 # it is read. Called through methodcaller it raises instead, but only the first time.
-_headers_of = methodcaller("headers")
+headers_of = methodcaller("headers")
 
 
 def pull(consumer: Consumer, most: int, timeout: float) -> list[Message]:
@@ -39,7 +39,7 @@ def records_of(messages: list[Any], partition: Partition) -> list[Record]:
     records = []
     for message in messages:
         try:
-            headers = _headers_of(message)
+            headers = headers_of(message)
             packed = pack(headers) if headers else b""
         except (SystemError, UnicodeDecodeError):
             packed = UNREADABLE
