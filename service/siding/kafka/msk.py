@@ -37,7 +37,7 @@ class Tokens:
         try:
             from aws_msk_iam_sasl_signer.MSKAuthTokenProvider import generate_auth_token
         except ImportError:
-            raise SetupError(f"{MECHANISM} needs an extra: pip install 'kafka-siding[msk]'") from None
+            raise SetupError(f"{MECHANISM} needs an extra: pip install '.[msk]' in the checkout") from None
         self._generate = generate_auth_token
         self._region = _region(servers)
         self._lock = threading.Lock()
