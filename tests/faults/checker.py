@@ -93,7 +93,7 @@ class Verdict:
             return
         at = commits[index].at + ROUNDING
         done = any(call.outcome == "done" and call.ended <= at for call in calls)
-        if not (done or any(self._earliest_true_time(copy.written) <= at for copy in copies)):
+        if not (done or any(self._written_at(copy) <= at for copy in copies)):
             self.violations["commits past an unsettled record"].append((origin, commits[index], calls))
         if sent.fate is not Fate.MENDABLE:
             for call in calls:
@@ -146,8 +146,11 @@ class Verdict:
     def _faults_between(self, start, end):
         return [f for f in self._unclean if f.started <= end and start <= f.ended + AFTERMATH[f.kind]]
 
-    def _earliest_true_time(self, stamp):
-        """At which the wall clock of an instance can have shown this."""
+    def _written_at(self, copy):
+        """The earliest true time at which its writer's wall clock can have shown its timestamp."""
+        stamp = copy.written
+        if not copy.by_siding:
+            return stamp
         errors = {0.0, *(error for _, error in self._history.clock)}
         return min(
             (stamp - e for e in errors if e in self._clock_errors(stamp - e, stamp - e)), default=stamp

@@ -47,6 +47,7 @@ class Copy(Struct, gc=False):
     written: float  # by its writer's wall clock
     dead: bool = False
     crashes: int = 0
+    by_siding: bool = True  # otherwise by the application, whose clock never steps
 
 
 class Commit(Struct, gc=False):

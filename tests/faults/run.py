@@ -117,4 +117,5 @@ def _copies(route, epoch):
                 record.timestamp / 1000 - epoch,
                 topic.name == route.dlq.name,
                 int(record.siding.get("crashes", 0)),
+                topic.name != route.topic("failed").name,
             )
