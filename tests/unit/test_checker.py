@@ -80,7 +80,7 @@ def test_a_copy_is_dated_by_the_clock_that_stamped_it(history):
 
 
 def test_the_clock_of_the_application_does_not_step(history):
-    history.commits[1].at, history.clock = 101, [(99, -8), (102, 0)]
+    history.commits[1].at, history.clock = 101, [(99, -8), (120, 0)]
     assert broken(history) == {"commits past an unsettled record": 3}
     for copy in history.copies:
         copy.by_siding = False
