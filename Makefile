@@ -9,7 +9,12 @@ demo: .venv/.base
 	@$(BIN)/siding demo
 
 test: .venv/.dev
+ifdef ARGS
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
+else
+	$(BIN)/pytest -n $(JOBS) -m "not alone"
+	$(BIN)/pytest -m alone
+endif
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

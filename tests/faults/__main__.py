@@ -15,23 +15,24 @@ from tests.faults.run import Plan, run
 
 PROTOCOLS = ["classic", "consumer"]
 PARTS = ["faults", *footprint.CASES]
-# How often each fault strikes under each protocol. A rolling restart is three faults, and a scaling four.
-CLEAN = {"rolling_restart": 4, "scale": 3, "refuse_writes": 4}
+RATE, RECORDS = 1250, 500_000
+# Under each protocol. A rolling restart is 3 faults, a scaling 4, a step of the clock 2, and a killer none.
+CLEAN = {"rolling_restart": 3, "scale": 2, "refuse_writes": 3}
+QUIET = [*["kill_quietly"] * 4, "catch_killer", "outage", "outage", "freeze"]
 ROUGH = {
     "rolling_restart": 1,
     "scale": 1,
-    "kill": 7,
-    "kill_after_copy": 5,
-    "freeze": 3,
+    "kill": 4,
+    "kill_after_copy": 4,
+    "freeze": 2,
     "kill_leader": 2,
     "kill_coordinator": 2,
     "kill_all_brokers": 1,
-    "cut_connections": 14,
-    "refuse_writes": 6,
-    "kill_application": 8,
-    "outage": 2,
-    "step_clock": 8,
-    "send_killer": 8,
+    "cut_connections": 17,
+    "refuse_writes": 5,
+    "kill_application": 10,
+    "step_clock": 10,
+    "send_killer": 7,
 }
 
 
@@ -39,7 +40,8 @@ ROUGH = {
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--seed", type=int, default=lambda: random.randrange(10**6), help="Default: a new one.")
 @click.option("--protocol", "protocols", multiple=True, type=click.Choice(PROTOCOLS), default=PROTOCOLS)
-def main(parts, seed, protocols):
+@click.option("--keep", is_flag=True, help="Keep the logs and histories of a part that passes, too.")
+def main(parts, seed, protocols, keep):
     """Runs the parts named, or all of them. One that fails leaves its logs behind."""
     for part in parts or PARTS:
         directory = Path(tempfile.mkdtemp(prefix=f"siding-{part}-"))
@@ -50,7 +52,8 @@ def main(parts, seed, protocols):
             print(footprint.CASES[part].__doc__)
             with footprint.bench_in(directory) as bench:
                 footprint.CASES[part](bench)
-        shutil.rmtree(directory)
+        if not keep:
+            shutil.rmtree(directory)
 
 
 def faults(directory, seed, protocols):
@@ -58,7 +61,8 @@ def faults(directory, seed, protocols):
     with Cluster(directory) as cluster:
         for protocol in protocols:
             print(f"-- seed {seed}, group.protocol {protocol}", flush=True)
-            history = run(cluster, directory / protocol, Plan(protocol, 1000, 500_000, CLEAN, ROUGH), seed)
+            plan = Plan(protocol, RATE, RECORDS, CLEAN, QUIET, ROUGH)
+            history = run(cluster, directory / protocol, plan, seed)
             runs.append((history, Verdict(history)))
             print(report(runs[-1:]), flush=True)
     print(f"-- seed {seed}, in all\n{report(runs)}")

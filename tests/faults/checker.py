@@ -1,28 +1,20 @@
 """Judges a history against the promises, once the faults have healed."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from itertools import groupby, pairwise
+from itertools import accumulate, pairwise
 from operator import attrgetter
 
-from tests.faults.history import Fate
+from tests.faults.excuses import DEATH, KILLS, QUIET_KILL, SEVERING, Excuses
+from tests.faults.history import OUTAGE_AFTER, Copy, Fate, Stop
 
-KILLS = {"kill", "kill after a copy", "unasked exit"}
-# After these an instance may go on with a partition that is no longer its own, or write a copy twice.
-SEVERING = {"freeze", "connections cut", "leader killed", "coordinator killed", "all brokers down"}
-# The Kafka client's threads sleep until a time of the wall clock, so a step back freezes them.
-SEVERING.add("clock back")
-# Not caused, but seen: on an overloaded machine, the cluster may by itself fail to confirm writes in time.
-STALL = "cluster stalled"
-SEVERING.add(STALL)
-# For how many seconds after its end a fault can cause a repeat. No other kind of fault excuses any.
-AFTERMATH = dict.fromkeys(KILLS, 1) | dict.fromkeys(SEVERING, 20) | {"outage": 5}
-# An answer that was given this long before its process died may not have left that process.
-LAST_WORDS = 2
 # A step of the clock is noted just before it is made.
 CLOCK_LAG = 0.5
 # Kafka's timestamps are whole milliseconds.
 ROUNDING = 0.002
+# In a batch, with its neighbours, and twice alone.
+MOST_DEATHS = 4
+CRASH_LIMIT = 2
 
 VIOLATIONS = [
     "lost",
@@ -30,28 +22,39 @@ VIOLATIONS = [
     "commits that fell",
     "early",
     "past the last attempt",
+    "too many deaths",
     "healthy dead-lettered",
+    "dead-lettered before the last attempt",
+    "rejected but not dead-lettered",
+    "dead-lettered twice without a fault",
     "changed",
     "never sent",
     "written to a source",
-    "repeats from clean stops",
+    "repeats without an excuse",
     "repeats of committed records",
     "mishaps",
 ]
 
 
 class Verdict:
-    """`violations` has the evidence for each name in VIOLATIONS; the rest are figures."""
+    """`violations` has the evidence for each name in VIOLATIONS; the rest are figures.
 
-    def __init__(self, history):
+    With `slow_holds`, a record may use up its attempts while an outage has failed too few others to show.
+    """
+
+    def __init__(self, history, slow_holds=False):
         self.violations = {name: [] for name in VIOLATIONS}
+        self.excuses = Excuses(history)
         self.repeats = Counter()  # by the kind of fault that can explain them
-        self.repeats_by_kill = {fault.started: 0 for fault in history.faults if fault.kind in KILLS}
+        self.repeats_by_quiet_kill = {f.started: 0 for f in history.faults if f.kind == QUIET_KILL}
+        self.late_calls = 0  # of committed records, by their partitions' former owners
+        self.letters = Counter()  # how many records have each number of dead letters
         self.retries = 0
-        self.hastened = 0  # retries that came sooner by no more than the wall clock had stepped
+        self.hastened = 0  # retries that came sooner by no more than the wall clock had stepped forward
         self._history = history
-        self._unclean = [f for f in (*history.stalls, *history.faults) if f.kind in AFTERMATH]
+        self._slow_holds = slow_holds
         self._commits = _grouped(history.commits, attrgetter("topic", "partition"))
+        self._errors = {0.0, *(error for _, error in history.clock)}
         self._judge()
 
     @property
@@ -64,11 +67,16 @@ class Verdict:
         copies = _grouped(history.copies, attrgetter("origin"))
         for origin, sent in history.sent.items():
             its_calls, its_copies = calls.pop(origin, []), copies.pop(origin, [])
+            source = Copy(origin, sent.digest, 0, origin, Stop.SOURCE)
             self._check_end(origin, sent, its_calls, its_copies)
-            self._check_commit(origin, sent, its_calls, its_copies)
-            if len(its_calls) > 1 or its_copies:
-                self._check_retries(its_calls, crashed=any(copy.crashes for copy in its_copies))
-                self._check_repeats(its_calls)
+            for record in (source, *its_copies):
+                self._check_commit(record, its_calls, its_copies)
+            if len(its_calls) > 1 or (its_calls and its_copies):
+                self._check_letters(sent, its_calls, its_copies)
+                self._check_deaths(sent, its_calls, its_copies)
+                self._check_retries(its_calls, its_copies)
+                self._check_repeats(its_calls, its_copies)
+                self._check_not_committed(its_calls, [source, *its_copies])
         self.violations["never sent"] += {*calls, *copies}
         self.violations["written to a source"] += range(history.source_records - len(history.sent))
         self.violations["mishaps"] += history.mishaps
@@ -77,87 +85,146 @@ class Verdict:
             self.violations["commits that fell"] += fell
 
     def _check_end(self, origin, sent, calls, copies):
-        dead = any(copy.dead for copy in copies)
+        dead = any(copy.stop is Stop.DLQ for copy in copies)
         done = any(call.outcome == "done" for call in calls)
         if dead and sent.fate in (Fate.HEALTHY, Fate.SLOW, Fate.FLAKY):
-            self.violations["healthy dead-lettered"].append((origin, sent.fate, calls))
+            if not (self._slow_holds and calls and self._failed_before_a_hold(calls[-1])):
+                self.violations["healthy dead-lettered"].append((origin, sent.fate, calls))
         elif not (dead if sent.fate in (Fate.POISON, Fate.KILLER) else done):
             self.violations["lost"].append((origin, sent.fate, calls))
         self.violations["changed"] += [seen for seen in (*calls, *copies) if seen.digest != sent.digest]
 
-    def _check_commit(self, origin, sent, calls, copies):
-        """The first commit past a record comes after its success or its copy, and ends its first attempts."""
-        commits = self._commits.get(origin[:2], [])
-        index = bisect_right(commits, origin[2], key=attrgetter("offset"))
+    def _failed_before_a_hold(self, last):
+        if last.outcome != "failed" or not self.excuses.between(last.started, last.ended, {"outage"}):
+            return False
+        others = [
+            call
+            for call in self._history.calls
+            if (call.host, call.origin[0]) == (last.host, last.origin[0])
+            and call.ended
+            and call.ended <= last.ended
+        ]
+        success = max((call.ended for call in others if call.outcome == "done"), default=0)
+        # Twice, because Siding may read answers in another order than they were given.
+        return sum(call.attempt == 1 and call.ended > success for call in others) < 2 * OUTAGE_AFTER
+
+    def _check_commit(self, record, calls, copies):
+        """In any topic, the first commit that has a record as finished follows its success or next copy."""
+        commits, offset = self._commits.get(record.place[:2], []), record.place[2]
+        index = bisect_right(commits, offset, key=attrgetter("offset"))
+        if index and commits[index - 1].covers(offset):
+            index = bisect_left(commits, True, hi=index, key=lambda commit: commit.covers(offset))
         if index == len(commits):
             return
         at = commits[index].at + ROUNDING
         done = any(call.outcome == "done" and call.ended <= at for call in calls)
-        if not (done or any(self._written_at(copy) <= at for copy in copies)):
-            self.violations["commits past an unsettled record"].append((origin, commits[index], calls))
-        if sent.fate is not Fate.MENDABLE:
-            for call in calls:
-                if call.attempt == 1 and call.started > at:
-                    faults = self._faults_between(call.started, call.started)
-                    if not any(fault.kind in SEVERING for fault in faults):
-                        self.violations["repeats of committed records"].append((call, commits[index]))
+        if not (done or any(copy.follows(record) and self._true_time(copy) <= at for copy in copies)):
+            self.violations["commits past an unsettled record"].append((record, commits[index], calls))
 
-    def _check_retries(self, calls, crashed):
-        """A crash sends a record to the first tier, and gives it one more attempt."""
+    def _check_not_committed(self, calls, records):
+        """Each call needs a record of that attempt which its partition's latest commit leaves unfinished."""
+        for call in calls:
+            carriers = [
+                record
+                for record in records
+                if record.stop in (Stop.SOURCE, Stop.DUE) and record.attempts == call.attempt - 1
+                if record.stop is Stop.SOURCE or self._true_time(record) <= call.started
+            ]
+            if carriers and all(self._was_committed(record, call.started) for record in carriers):
+                if self.excuses.came_from_a_former_owner(call):
+                    self.late_calls += 1
+                else:
+                    self.violations["repeats of committed records"].append((call, carriers))
+
+    def _was_committed(self, record, at):
+        commits = self._commits.get(record.place[:2], [])
+        index = bisect_left(commits, at - ROUNDING, key=attrgetter("at"))
+        return index and commits[index - 1].covers(record.place[2])
+
+    def _check_letters(self, sent, calls, copies):
+        letters = [copy for copy in copies if copy.stop is Stop.DLQ]
+        if not letters:
+            # A rejection is forgotten only if a fault swallows it. The record then passes at its next call.
+            for call, after in pairwise(calls):
+                if call.outcome == "rejected" and not self._cause_of(calls[0], call, after)[0]:
+                    self.violations["rejected but not dead-lettered"].append(call)
+            return
+        self.letters[len(letters)] += 1
+        last = len(self._history.delays) + 1
+        for letter in letters if sent.fate is Fate.POISON else ():
+            tried = letter.crashed or any(call.attempt >= last for call in calls)
+            if not ((tried and letter.attempts >= last) or letter.crashes >= CRASH_LIMIT):
+                self.violations["dead-lettered before the last attempt"].append((letter, calls))
+        if len(letters) > 1:
+            latest = max(letter.written for letter in letters) - min(self._errors)
+            if not self.excuses.between(calls[0].started, latest, KILLS | SEVERING):
+                self.violations["dead-lettered twice without a fault"].append(letters)
+
+    def _check_deaths(self, sent, calls, copies):
+        """A death that passed for an error costs one more. A fault may undo the count of two."""
+        if sent.fate is Fate.KILLER:
+            errors = {copy.attempts for copy in copies if not copy.crashed}
+            faults = self.excuses.between(calls[0].started, calls[-1].started, KILLS | SEVERING)
+            deaths = sum(call.outcome == "died" for call in calls)
+            if deaths > MOST_DEATHS + len(errors) + CRASH_LIMIT * len(faults):
+                self.violations["too many deaths"].append((calls[0].origin, deaths))
+
+    def _check_retries(self, calls, copies):
+        """A crash gives a record one more attempt, and its next wait is the first tier's."""
         delays = self._history.delays
         for call in calls:
-            if call.attempt > len(delays) + 1 + crashed:
+            if call.attempt > len(delays) + 1 + any(copy.crashes for copy in copies):
                 self.violations["past the last attempt"].append(call)
             elif before := [earlier for earlier in calls if earlier.attempt == call.attempt - 1]:
                 self.retries += 1
+                # A crash may be charged without a call, to a record that was about to go alone.
+                crashes = [self._true_time(c) for c in copies if c.crashed and c.attempts == call.attempt - 1]
                 # Without an answer, Siding may have counted the failure at any time after the start.
-                failed = min(c.ended if c.outcome == "failed" else c.started for c in before)
-                too_soon = failed + delays[0 if crashed else call.attempt - 2] - call.started
+                failed = min(crashes + [c.ended if c.outcome == "failed" else c.started for c in before])
+                too_soon = (
+                    failed + delays[0 if crashes else min(call.attempt - 2, len(delays) - 1)] - call.started
+                )
                 if too_soon > 0:
                     errors = self._clock_errors(failed, call.started)
-                    if too_soon > max(errors) - min(errors):
+                    if too_soon > max(
+                        e - low for e, low in zip(errors, accumulate(errors, min), strict=True)
+                    ):
                         self.violations["early"].append((too_soon, call, before))
                     else:
                         self.hastened += 1
 
-    def _check_repeats(self, calls):
-        """A repeat is a second delivery of one attempt. What follows a rejection is its replay."""
-        unrejected = sorted((call for call in calls if call.outcome != "rejected"), key=attrgetter("attempt"))
-        for _, same in groupby(unrejected, attrgetter("attempt")):
+    def _check_repeats(self, calls, copies):
+        """A repeat is a second delivery of one attempt. The attempts begin anew at a record's replay."""
+        replayed = min((self._true_time(copy) for copy in copies if copy.replays), default=float("inf"))
+        for same in _grouped(calls, lambda call: (call.started > replayed, call.attempt)).values():
             for previous, repeat in pairwise(same):
-                if cause := self._cause_of(calls[0], previous, repeat):
-                    self.repeats[cause] += 1
-                else:
-                    self.violations["repeats from clean stops"].append((previous, repeat))
+                cause, fault = self._cause_of(calls[0], previous, repeat)
+                if not cause:
+                    self.violations["repeats without an excuse"].append((previous, repeat))
+                    continue
+                self.repeats[cause] += 1
+                if cause == QUIET_KILL:
+                    self.repeats_by_quiet_kill[fault.started] += 1
 
     def _cause_of(self, first, previous, repeat):
-        death = self._history.deaths.get(previous.process)
-        if death and (previous.ended is None or previous.ended >= death - LAST_WORDS):
-            return "application died"
-        # A copy that was written twice repeats every later attempt, so the record's whole life counts.
-        faults = self._faults_between(first.started, repeat.started)
-        # Where several faults could be the cause, a kill gets the blame: its figure is an upper bound.
-        if kills := [fault for fault in faults if fault.kind in KILLS]:
-            kill = next((kill for kill in kills if kill.ended >= previous.started), kills[-1])
-            self.repeats_by_kill[kill.started] += 1
-            return "kill"
-        return faults[-1].kind if faults else None
+        """Its name, and the fault. Where several could be the cause, the earliest kill gets the blame."""
+        if self.excuses.died_with_its_process(previous):
+            return DEATH, None
+        faults = self.excuses.for_repeat(first, previous, repeat)
+        blamed = [fault for fault in faults if fault.kind in KILLS] or faults[-1:]
+        return (blamed[0].kind, blamed[0]) if blamed else (None, None)
 
-    def _faults_between(self, start, end):
-        return [f for f in self._unclean if f.started <= end and start <= f.ended + AFTERMATH[f.kind]]
-
-    def _written_at(self, copy):
-        """The earliest true time at which its writer's wall clock can have shown its timestamp."""
+    def _true_time(self, copy):
+        """The earliest at which its writer's wall clock can have shown its timestamp."""
         stamp = copy.written
-        if not copy.by_siding:
+        # The consumer beside Siding and the replay command have the machine's own clock.
+        if copy.stop is Stop.FAILED or (copy.replays and not copy.attempts):
             return stamp
-        errors = {0.0, *(error for _, error in self._history.clock)}
-        return min(
-            (stamp - e for e in errors if e in self._clock_errors(stamp - e, stamp - e)), default=stamp
-        )
+        times = [stamp - e for e in self._errors if e in self._clock_errors(stamp - e, stamp - e)]
+        return min(times, default=stamp)
 
     def _clock_errors(self, start, end):
-        """Every amount by which the wall clock of an instance may have been ahead between these times."""
+        """By how much the wall clock of an instance may have been ahead between these times, in order."""
         steps = self._history.clock
         before = [0.0, *(error for at, error in steps if at < start - CLOCK_LAG)]
         return [before[-1], *(error for at, error in steps if start - CLOCK_LAG <= at <= end)]

@@ -1,6 +1,8 @@
 """Three Kafka nodes, with three replicas of everything and two in sync. Siding reaches them by a proxy."""
 
 import os
+import re
+import signal
 import struct
 import sys
 import time
@@ -10,6 +12,7 @@ from unittest import mock
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
+from siding.core import checkpoint
 from tests.faults.history import Commit
 from tests.support.broker import Broker
 from tests.support.process import ROOT, Child, free_port
@@ -54,7 +57,8 @@ class Cluster:
         )
         pairs = [f"{front[node]}:{proxied[node]}" for node in NODES]
         command = [sys.executable, "-m", "tests.faults.proxy", *pairs]
-        self.proxy = Child(command, directory / "proxy.log", cwd=ROOT)
+        self._proxy_log = directory / "proxy.log"
+        self.proxy = Child(command, self._proxy_log, cwd=ROOT)
         self.kafka = Kafka(self.direct, {"reconnect.backoff.max.ms": 1000})
         self.kafka.admin = _RenewableAdmin(self.kafka.settings)
 
@@ -104,6 +108,18 @@ class Cluster:
         for (topic, group), end in zip(readers, ends, strict=True):
             self.patiently(lambda t=topic, g=group, e=end: all(n >= e[p] for p, n in t.committed(g).items()))
 
+    def cut_connections(self, seconds):
+        """Returns whether there were any."""
+
+        def counts():
+            return re.findall(r"^cut (\d+)$", self._proxy_log.read_text(), re.MULTILINE)
+
+        before = len(counts())
+        self.proxy.signal(signal.SIGUSR1)
+        time.sleep(seconds)
+        self.proxy.signal(signal.SIGUSR2)
+        return int(wait_until(lambda: counts()[before:])[0]) > 0
+
     def leader(self, topic, partition):
         return self.patiently(lambda: max(self._topics()[topic].partitions[partition].leader, 0))
 
@@ -117,12 +133,15 @@ class Cluster:
         """Every commit that was ever stored, read from Kafka's own log of them."""
         commits = []
         for record in Topic(self.kafka, "__consumer_offsets").read():
-            # The key is a type, a group, a topic and a partition. The value is a version and an offset.
+            # The key is a type, a group, a topic and a partition.
+            # The value is a version, an offset, a leader epoch and the metadata.
             if record.value and record.key[:2] == b"\0\1":
                 group, rest = _string(record.key[2:])
                 topic, rest = _string(rest)
-                numbers = struct.unpack(">iq", rest[:4] + record.value[2:10])
-                commits.append(Commit(group, topic, *numbers, record.timestamp / 1000 - epoch))
+                partition, version, offset = struct.unpack(">ihq", rest[:4] + record.value[:10])
+                finished = _finished(_metadata(version, record.value[14:]), offset)
+                at = record.timestamp / 1000 - epoch
+                commits.append(Commit(group, topic, partition, offset, at, finished))
         return commits
 
     def _topics(self):
@@ -145,6 +164,20 @@ class _RenewableAdmin:
 
     def __getattr__(self, name):
         return getattr(self._clients[-1], name)
+
+
+def _metadata(version, data):
+    """From version 4 its length, plus one, is a varint. Metadata is short enough for two bytes of that."""
+    if version < 4:
+        return _string(data)[0]
+    start, length = (1, data[0]) if data[0] < 128 else (2, data[0] - 128 + 128 * data[1])
+    return data[start : start + length - 1].decode()
+
+
+def _finished(metadata, offset):
+    metadata = metadata.rstrip("\0")
+    spans = checkpoint.decode(metadata, offset, checkpoint.topic_id_in(metadata, offset)).finished
+    return tuple(edge for span in spans for edge in (span.start, span.stop))
 
 
 def _string(data):

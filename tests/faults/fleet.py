@@ -1,5 +1,6 @@
 """Three hosts, each with Siding and its application, and what runs beside them."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -10,12 +11,14 @@ from itertools import count, cycle
 import psutil
 import pytest
 
-from tests.faults.cluster import SESSION_SECONDS
-from tests.faults.history import Fault
+from tests.faults.cluster import PATIENCE, SESSION_SECONDS
+from tests.faults.history import OUTAGE_AFTER, Fault
 from tests.faults.load import PARTITIONS
+from tests.faults.logs import Logs
 from tests.faults.wall_clock import WallClock
 from tests.support.instance import SIDING, Instance
 from tests.support.process import ROOT, Child, free_port
+from tests.support.waiting import wait_until
 
 HOSTS = (0, 1, 2)
 DELAYS = [1, 1, 2]
@@ -40,7 +43,7 @@ class Fleet:
 
     def __init__(self, directory, cluster, protocol, routes, history):
         self.instances = {}
-        self.replays = 0
+        self.logs = Logs(history.sightings)
         self._directory = directory
         self._cluster = cluster
         self._routes = routes
@@ -104,12 +107,14 @@ class Fleet:
                 subprocess.run(["kill", "-9", str(process.pid)], capture_output=True)
 
     def stop_replaying(self):
+        """Not before a replay has moved a record."""
+        log = self._directory / "replay.log"
+        wait_until(lambda: log.exists() and re.search(r"[1-9]\d* +replayed", log.read_text()), PATIENCE)
         self._healed.set()
         self._replayer.join()
 
     def replay(self, route):
         """Replays the rejected records. Returns whether the command succeeded."""
-        self.replays += 1
         where = ["-c", self._all_instances[0].file, "--route", route.source.name]
         log = self._directory / "replay.log"
         child = Child([SIDING, "dlq", "replay", *where, "--cause", "rejected", "--yes"], log, SOURCE)
@@ -124,15 +129,16 @@ class Fleet:
         routes = [
             self._routes[way].config()
             | {"tiers": TIERS}
-            # At the short run's rate, the usual 20 failures would take half as long as all the tiers.
-            | ({"handler": handler, "outage": {"after": 10}} if handler else {})
+            | ({"handler": handler, "outage": {"after": OUTAGE_AFTER}} if handler else {})
             for way, handler in handlers(self._ports[host]).items()
         ]
-        environment = SOURCE | self.clock.environment | {"JOURNAL": str(self._directory / "handlers")}
+        environment = SOURCE | self.clock.environment
+        environment |= {"JOURNAL": str(self._directory / "handlers"), "FAULT_HOST": str(host)}
         with self._lock:
             file = self._directory / f"siding{next(self._numbers)}-host{host}.yaml"
             self.instances[host] = Instance(file, {"kafka": self._kafka, "routes": routes}, env=environment)
             self._all_instances.append(self.instances[host])
+            self.logs.follow(host, self.instances[host].log_file)
             return self.instances[host]
 
     def _take(self, host):
@@ -140,14 +146,15 @@ class Fleet:
             return self.instances.pop(host)
 
     def _serve(self, host):
-        return self._module("server", self._directory / "handlers", self._ports[host])
+        return self._module("server", self._directory / "handlers", self._ports[host], FAULT_HOST=str(host))
 
-    def _module(self, name, *arguments):
+    def _module(self, name, *arguments, **environment):
         command = [sys.executable, "-m", f"tests.faults.{name}", *arguments]
-        return Child(command, self._directory / f"{name}.log", cwd=ROOT)
+        return Child(command, self._directory / f"{name}.log", environment, ROOT)
 
     def _supervise(self):
         while not self._closed.wait(0.2):
+            self.logs.read()
             with self._lock:
                 for host in HOSTS if not self._closed.is_set() else ():
                     if not self._servers[host].running:
@@ -155,7 +162,7 @@ class Fleet:
                         self._servers[host] = self._serve(host)
                     if (instance := self.instances.get(host)) and not instance.process.running:
                         now = time.monotonic()
-                        self._history.faults.append(Fault("unasked exit", now - 1, now))
+                        self._history.faults.append(Fault("unasked exit", now - 1, now, host))
                         self._history.mishaps.append(f"{instance.log_file}: exit {instance.exit_code()}")
                         self._launch(host)
 

@@ -1,11 +1,14 @@
 """What a fault run records. Times are seconds on the machine's monotonic clock, which no fault touches."""
 
 import zlib
+from bisect import bisect_right
 from enum import StrEnum
 
 from msgspec import Struct, field, msgpack
 
 Origin = tuple[str, int, int]  # the source topic, partition and offset
+# At the short run's rate, the usual 20 failures would take half as long as all the tiers.
+OUTAGE_AFTER = 10
 
 
 class Fate(StrEnum):
@@ -15,6 +18,28 @@ class Fate(StrEnum):
     MENDABLE = "mendable"  # is rejected, and succeeds when it is replayed
     POISON = "poison"
     KILLER = "killer"  # ends the handler's process
+
+
+class Stop(StrEnum):
+    """The kinds of topic. With one count of attempts, a record passes them in this order."""
+
+    TIER = "retry"
+    SOURCE = "source"
+    DUE = "due"
+    FAILED = "failed"
+    DLQ = "dlq"
+
+
+class Sign(StrEnum):
+    """What an instance's log shows of a fault."""
+
+    REFUSAL = "a refused copy"
+    HOLD = "a hold"
+    LOST = "lost partitions"
+    WORKER_DIED = "a dead worker"
+    DEAD_LETTER = "a dead letter"
+    KILLER_CAUGHT = "a killer's dead letter"
+    CLOCK = "a wrong time"
 
 
 def digest(key, value, headers):
@@ -37,6 +62,7 @@ class Call(Struct, gc=False):
     started: float
     ended: float | None = None
     outcome: str | None = None  # done, failed, rejected or died
+    host: int | None = None  # None beside a consumer
 
 
 class Copy(Struct, gc=False):
@@ -45,9 +71,22 @@ class Copy(Struct, gc=False):
     origin: Origin
     digest: int
     written: float  # by its writer's wall clock
-    dead: bool = False
+    place: tuple[str, int, int]  # its own topic, partition and offset
+    stop: Stop
+    attempts: int = 0
+    replays: int = 0
     crashes: int = 0
-    by_siding: bool = True  # otherwise by the application, whose clock never steps
+    crashed: bool = False  # its last failure was a crash
+
+    def follows(self, other):
+        """Whether it is further on its way. After a step of the clock, a record may hop between tiers."""
+        if self.stop is Stop.TIER and self._progress == other._progress:
+            return self.place != other.place
+        return self._progress > other._progress
+
+    @property
+    def _progress(self):
+        return self.replays, self.attempts, list(Stop).index(self.stop)
 
 
 class Commit(Struct, gc=False):
@@ -56,12 +95,23 @@ class Commit(Struct, gc=False):
     partition: int
     offset: int
     at: float
+    finished: tuple[int, ...] = ()  # by its metadata: the start and the stop of each span beyond `offset`
+
+    def covers(self, offset):
+        return offset < self.offset or bisect_right(self.finished, offset) % 2 == 1
 
 
 class Fault(Struct):
     kind: str
     started: float
     ended: float
+    host: int | None = None  # None if it strikes all
+
+
+class Sighting(Struct):
+    sign: Sign
+    host: int
+    at: float
 
 
 class History(Struct):
@@ -75,4 +125,5 @@ class History(Struct):
     stalls: list[Fault] = field(default_factory=list)  # in which the source records' own producer waited long
     deaths: dict[int, float] = field(default_factory=dict)  # of the application's processes, by their ids
     clock: list[tuple[float, float]] = field(default_factory=list)  # from when Siding's is how far ahead
+    sightings: list[Sighting] = field(default_factory=list)
     mishaps: list[str] = field(default_factory=list)  # tracebacks, exits, waits that ran out

@@ -9,6 +9,8 @@ import msgspec
 from tests.faults.history import Call, digest
 from tests.support.fates import STATUSES, Stage, Step
 
+_HOST = int(os.environ["FAULT_HOST"]) if "FAULT_HOST" in os.environ else None
+
 
 class _Began(msgspec.Struct, tag=0, array_like=True, gc=False):
     process: int
@@ -17,6 +19,7 @@ class _Began(msgspec.Struct, tag=0, array_like=True, gc=False):
     attempt: int
     digest: int
     at: float
+    host: int | None
 
 
 class _Ended(msgspec.Struct, tag=1, array_like=True, gc=False):
@@ -30,7 +33,7 @@ class Journal(Stage):
     def begin(self, call):
         call.id, origin = next(self._numbers), (call.topic, call.partition, call.offset)
         seen = digest(call.key, call.value, call.headers)
-        self._write(_Began(os.getpid(), call.id, origin, call.attempt, seen, time.monotonic()))
+        self._write(_Began(os.getpid(), call.id, origin, call.attempt, seen, time.monotonic(), _HOST))
         step = self._step(call)
         # Once for the record, whichever attempt this is.
         repeated = step.once and not self._first_time(msgspec.structs.replace(call, attempt=0))
@@ -49,7 +52,9 @@ class Journal(Stage):
             (self.directory / "journal").read_bytes()
         ):
             if isinstance(entry, _Began):
-                calls.append(Call(entry.origin, entry.attempt, entry.digest, entry.process, entry.at))
+                calls.append(
+                    Call(entry.origin, entry.attempt, entry.digest, entry.process, entry.at, host=entry.host)
+                )
                 latest[entry.process, entry.number] = calls[-1]
             else:
                 call = latest.pop((entry.process, entry.number))

@@ -7,7 +7,7 @@ from functools import partial
 
 from confluent_kafka import Producer
 
-from tests.faults.checker import STALL
+from tests.faults.excuses import STALL
 from tests.faults.history import Fate, Fault, Sent, digest
 from tests.support.fates import fate
 
@@ -37,7 +37,7 @@ class Load:
         self.count = 0
         self._topics = topics
         self._random = random.Random(seed)
-        self._rate = rate
+        self.rate = rate
         self._killers = []
         self._enough = None
         # It never gives up, so no record's fate is unknown.
@@ -57,7 +57,7 @@ class Load:
     def _flow(self):
         started = time.monotonic()
         while self._enough is None or self.count < self._enough:
-            while self.count < (time.monotonic() - started) * self._rate:
+            while self.count < (time.monotonic() - started) * self.rate:
                 self._send(self._random.choice(self._topics), *self._random.choice(_DRAWS), self._random)
             while self._killers:
                 self._send(self._killers.pop(), "die", Fate.KILLER, random.Random(0))

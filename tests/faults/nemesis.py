@@ -1,13 +1,19 @@
-"""The faults. Each method causes one or more, notes them in the history, and undoes them."""
+"""The faults. Each method causes one or more, notes them in the history, and undoes them.
 
+The first fault of a kind lasts until a sign shows that it took effect.
+"""
+
+import itertools
 import random
 import signal
 import time
 from contextlib import contextmanager
 
-from tests.faults.cluster import NODES, SESSION_SECONDS
+from siding.core.quarantine import WARY_CALLS, WARY_SECONDS
+from tests.faults.cluster import NODES, PATIENCE, SESSION_SECONDS
+from tests.faults.excuses import QUIET_KILL
 from tests.faults.fleet import DELAYS, HOSTS
-from tests.faults.history import Fault
+from tests.faults.history import Fault, Sign
 from tests.faults.load import PARTITIONS
 from tests.support.waiting import wait_until
 
@@ -25,19 +31,20 @@ class Nemesis:
         self._handled = [route for way, route in routes.items() if way != "beside"]
         self._history = history
         self._random = random.Random(seed)
+        self._witnessed = set()
+        self._victims = itertools.cycle(HOSTS)
 
     def run(self, plan):
-        """`plan` says how often each method is called. Outages come first, and the seed orders the rest."""
+        """`plan` says how often each method is called. The seed orders the calls."""
         names = [name for name, times in plan.items() for _ in range(times)]
         self._random.shuffle(names)
-        names.sort(key=lambda name: name != "outage")
         for name in names:
             time.sleep(self._random.uniform(0.2, 1))
             getattr(self, name)()
 
     def rolling_restart(self):
         for host in HOSTS:
-            with self._fault("clean restart"):
+            with self._fault("clean restart", host):
                 self._fleet.stop(host)
                 self._fleet.start(host)
 
@@ -46,7 +53,7 @@ class Nemesis:
         hosts = self._random.sample(HOSTS, 2)
         for change, kind in ((self._fleet.stop, "scale down"), (self._fleet.start, "scale up")):
             for host in hosts:
-                with self._fault(kind):
+                with self._fault(kind, host):
                     change(host)
                 time.sleep(1)
 
@@ -57,44 +64,51 @@ class Nemesis:
             with self._fault("clock forward" if step > 0 else "clock back"):
                 self._history.clock.append((time.monotonic(), error))
                 self._fleet.clock.shift(error)
-            time.sleep(2 if error else 0)
+            if error:
+                stepped = time.monotonic()
+                time.sleep(2)
+                self._witness(Sign.CLOCK, stepped)
 
     def refuse_writes(self):
         """The topic takes only records that were stamped in the very millisecond of their arrival."""
         route = self._random.choice(self._routes)
         topic = route.topic(self._random.choice(("retry.1s", "retry.2s", "due", "dlq")))
-        with self._fault("topic refuses writes"):
-            for milliseconds, seconds in ((0, 2), (_A_DAY_MS, 0)):
-                for limit in _TIMESTAMP_LIMITS:
-                    self._cluster.patiently(
-                        lambda limit=limit, value=milliseconds: topic.alter(limit, value) or True
-                    )
-                time.sleep(seconds)
+        with self._fault("topic refuses writes") as started:
+            self._limit_timestamps(topic, 0)
+            time.sleep(2)
+            self._witness(Sign.REFUSAL, started)
+            self._limit_timestamps(topic, _A_DAY_MS)
 
     def kill(self):
         self._kill(self._random.choice(HOSTS), "kill")
 
+    def kill_quietly(self):
+        """Each host in turn, at any moment between two commits, once the last kill's wariness has passed."""
+        if any(fault.kind == QUIET_KILL for fault in self._history.faults):
+            time.sleep(max(WARY_SECONDS, WARY_CALLS * len(self._routes) * PARTITIONS / self._load.rate))
+        time.sleep(self._random.random())
+        self._kill(next(self._victims), QUIET_KILL)
+
     def kill_after_copy(self):
         """A dead letter is logged when the broker confirms it, which is up to a second before its commit."""
-        logs = {host: instance.log_file for host, instance in self._fleet.instances.items()}
-        before = {host: log.read_bytes().count(b'"dead letter"') for host, log in logs.items()}
-        hosts = wait_until(
-            lambda: [h for h, log in logs.items() if log.read_bytes().count(b'"dead letter"') > before[h]]
-        )
-        self._kill(hosts[0], "kill after a copy")
+        self._fleet.logs.read()
+        self._kill(self._wait_for(Sign.DEAD_LETTER, time.monotonic()), "kill after a copy")
 
     def freeze(self):
-        process = self._fleet.instances[self._random.choice(HOSTS)].process
-        with self._fault("freeze"):
+        host = self._random.choice(HOSTS)
+        process = self._fleet.instances[host].process
+        with self._fault("freeze", host) as started:
             process.signal(signal.SIGSTOP)
             time.sleep(SESSION_SECONDS + 2)
+            if Sign.LOST not in self._witnessed:
+                self._wait_for_handlers()  # which takes the others' having its partitions
             process.signal(signal.SIGCONT)
+        self._witness(Sign.LOST, started)
 
     def cut_connections(self):
         with self._fault("connections cut"):
-            self._cluster.proxy.signal(signal.SIGUSR1)
-            time.sleep(self._random.uniform(0.2, 1.5))
-            self._cluster.proxy.signal(signal.SIGUSR2)
+            seconds = self._random.uniform(0.2, 1.5)
+            wait_until(lambda: self._cluster.cut_connections(seconds))
 
     def kill_leader(self):
         self._cluster.wait_until_whole()
@@ -114,26 +128,54 @@ class Nemesis:
             self._cluster.wait_until_whole()
 
     def kill_application(self):
-        with self._fault("application killed"):
-            self._fleet.kill_application(self._random.choice(HOSTS))
+        host = self._random.choice(HOSTS)
+        with self._fault("application killed", host) as started:
+            self._fleet.kill_application(host)
+        self._witness(Sign.WORKER_DIED, started)
 
     def outage(self):
         """Every handler fails everything, for longer than all the tiers together.
 
         It shows only in new records, and these tiers are short, so records must be flowing when it begins.
         """
-        self._cluster.wait_for_progress([(route.source, route.group) for route in self._handled])
-        with self._fault("outage"):
+        with self._fault("outage") as started:
             self._journal.override("error")
             time.sleep(sum(DELAYS) + 2)
+            self._witness(Sign.HOLD, started)
             self._journal.override(None)
+            self._wait_for_handlers()  # a hold lasts until a probe succeeds
 
     def send_killer(self):
         """A fate rather than a fault, but one that must stay out of the clean stretch."""
         self._load.send_killer(self._random.choice(self._handled).source.name)
 
+    def catch_killer(self):
+        """No other fault strikes until it is in the DLQ."""
+        sent = time.monotonic()
+        self.send_killer()
+        self._wait_for(Sign.KILLER_CAUGHT, sent)
+
+    def _limit_timestamps(self, topic, milliseconds):
+        for limit in _TIMESTAMP_LIMITS:
+            self._cluster.patiently(lambda limit=limit: topic.alter(limit, milliseconds) or True)
+
+    def _wait_for_handlers(self):
+        self._cluster.wait_for_progress([(route.source, route.group) for route in self._handled])
+
+    def _witness(self, sign, since):
+        if sign not in self._witnessed:
+            self._wait_for(sign, since)
+            self._witnessed.add(sign)
+
+    def _wait_for(self, sign, since):
+        """Returns the host that showed it first."""
+        try:
+            return wait_until(lambda: self._fleet.logs.hosts_with(sign, since), PATIENCE)[0]
+        except AssertionError:
+            raise AssertionError(f"no log shows {sign}") from None
+
     def _kill(self, host, kind):
-        with self._fault(kind):
+        with self._fault(kind, host):
             self._fleet.kill(host)
         self._fleet.start(host)
 
@@ -145,8 +187,8 @@ class Nemesis:
         self._cluster.launch([node])
 
     @contextmanager
-    def _fault(self, kind):
+    def _fault(self, kind, host=None):
         started = time.monotonic()
-        yield
-        self._history.faults.append(Fault(kind, started, time.monotonic()))
+        yield started
+        self._history.faults.append(Fault(kind, started, time.monotonic(), host))
         print(f"{time.strftime('%T', time.gmtime())} {kind}, {time.monotonic() - started:.1f} s", flush=True)

@@ -1,7 +1,7 @@
 """Forwards loopback ports: `python -m tests.faults.proxy FROM:TO...`.
 
 SIGUSR1 starts to swallow the answers, so that requests take effect unconfirmed. SIGUSR2 cuts every
-connection, and ends that.
+connection, prints how many they were, and ends that.
 """
 
 import asyncio
@@ -34,6 +34,7 @@ class Proxy:
         self._swallowing = False
         for writer in self._writers:
             writer.transport.abort()
+        print(f"cut {len(self._writers) // 2}", flush=True)
 
     async def _connect(self, port, requests, client):
         try:

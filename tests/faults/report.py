@@ -1,28 +1,33 @@
 """The figures of one or more fault runs, as text."""
 
 from collections import Counter
-from statistics import median
 
-from tests.faults.checker import AFTERMATH, VIOLATIONS
+from tests.faults.checker import VIOLATIONS
 
 _EVIDENCE = 3
-_STOPS = ("clean restart", "scale down")
 
 
 def report(runs):
     """`runs` are pairs of a history and its verdict."""
     histories, verdicts = zip(*runs, strict=True)
-    per_kill = [repeats for verdict in verdicts for repeats in verdict.repeats_by_kill.values()] or [0]
+    per_kill = sorted(repeats for v in verdicts for repeats in v.repeats_by_quiet_kill.values())
+    stalls = [stall.ended - stall.started for h in histories for stall in h.stalls]
+    excused, seconds = map(sum, zip(*(v.excuses.seconds() for v in verdicts), strict=True))
+    letters = sum((v.letters for v in verdicts), Counter())
     lines = [
         _counted("records", Counter(sent.fate for h in histories for sent in h.sent.values())),
         _counted("faults", Counter(fault.kind for h in histories for fault in h.faults)),
-        f"clean stops before the first unclean fault: {sum(map(_stops_without_excuse, histories)):,}",
+        f"stalls: {len(stalls)}, of {sum(stalls):.0f} s in all",
+        f"time under an excuse: {excused:.0f} of {seconds:.0f} s ({excused / (seconds or 1):.0%})",
+        f"clean stops that no excuse covers: {sum(v.excuses.stops_without_any() for v in verdicts):,}",
         f"calls: {sum(len(h.calls) for h in histories):,}",
         f"commits: {sum(len(h.commits) for h in histories):,}",
         f"retries: {sum(v.retries for v in verdicts):,}",
         f"retries hastened by a step of the clock: {sum(v.hastened for v in verdicts):,}",
         _counted("repeats after unclean faults", sum((v.repeats for v in verdicts), Counter())),
-        f"repeats per kill: median {median(per_kill):.0f}, most {max(per_kill):,}",
+        f"calls of committed records by a former owner: {sum(v.late_calls for v in verdicts):,}",
+        f"repeats after each kill in a quiet stretch: {per_kill}",
+        f"records by their number of dead letters: {dict(sorted(letters.items()))}",
     ]
     for name in VIOLATIONS:
         evidence = [item for verdict in verdicts for item in verdict.violations[name]]
@@ -32,9 +37,3 @@ def report(runs):
 
 def _counted(name, counts):
     return f"{name}: {counts.total():,} ({', '.join(f'{kind} {n:,}' for kind, n in counts.most_common())})"
-
-
-def _stops_without_excuse(history):
-    unclean = [fault.started for fault in (*history.faults, *history.stalls) if fault.kind in AFTERMATH]
-    first = min([*unclean, *history.deaths.values()], default=float("inf"))
-    return sum(fault.kind in _STOPS and fault.ended < first for fault in history.faults)

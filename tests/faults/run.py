@@ -1,14 +1,15 @@
-"""One fault run under one group protocol: a clean stretch, a rough one, healing, and the history of it."""
+"""One fault run under one group protocol: a clean, a quiet and a rough stretch, healing, and its history."""
 
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import NamedTuple
 
 import msgspec
 
 from tests.faults.fleet import DELAYS, HOSTS, Fleet, handlers
-from tests.faults.history import Copy, History, digest
+from tests.faults.history import Copy, History, Stop, digest
 from tests.faults.journal import Journal
 from tests.faults.load import PARTITIONS, Load
 from tests.faults.nemesis import Nemesis
@@ -23,6 +24,7 @@ class Plan(NamedTuple):
     rate: int  # records a second
     records: int  # at least
     clean: dict[str, int]  # these come first, so that nothing can excuse a repeat that they cause
+    quiet: list[str]  # one at a time, with all caught up between them
     rough: dict[str, int]
 
 
@@ -45,8 +47,11 @@ def run(cluster, directory, plan, seed):
         nemesis = Nemesis(cluster, fleet, load, journals[0], routes, history, seed)
         try:
             nemesis.run(plan.clean)
-            # Whatever the clean stretch left to repeat shows now, before anything can excuse it.
+            # Whatever a fault left to repeat shows now, before the next one can excuse it.
             cluster.wait_for_progress(_readers(routes))
+            for name in plan.quiet:
+                getattr(nemesis, name)()
+                cluster.wait_for_progress(_readers(routes))
             nemesis.run(plan.rough)
             load.finish(plan.records)
             _heal(cluster, fleet, routes)
@@ -70,14 +75,13 @@ def run(cluster, directory, plan, seed):
 
 
 def _heal(cluster, fleet, routes):
-    cluster.wait_until_whole()
     fleet.stop_replaying()
+    cluster.wait_until_whole()
     _drain(cluster, routes)
-    for route in routes.values():
-        assert fleet.replay(route), "a replay failed on a healthy cluster"
-    _drain(cluster, routes)
-    for host in HOSTS:
-        fleet.stop(host)
+    with ThreadPoolExecutor() as pool:
+        assert all(pool.map(fleet.replay, routes.values())), "a replay failed on a healthy cluster"
+        _drain(cluster, routes)
+        list(pool.map(fleet.stop, HOSTS))
 
 
 def _drain(cluster, routes):
@@ -108,14 +112,17 @@ def _readers(routes):
 
 
 def _copies(route, epoch):
-    topics = [*route.tiers(), route.due, route.dlq, route.topic("failed")]
-    for topic in filter(Topic.partitions, topics):
-        for record in topic.read():
+    topics = [(tier, Stop.TIER) for tier in route.tiers()]
+    topics += [(route.topic(stop), stop) for stop in (Stop.DUE, Stop.FAILED, Stop.DLQ)]
+    for topic, stop in topics:
+        for record in topic.read() if topic.partitions() else ():
+            ours = record.siding
             yield Copy(
-                (record.siding["topic"], *record.origin),
+                (ours["topic"], *record.origin),
                 digest(record.key, record.value, record.user_headers),
                 record.timestamp / 1000 - epoch,
-                topic.name == route.dlq.name,
-                int(record.siding.get("crashes", 0)),
-                topic.name != route.topic("failed").name,
+                (topic.name, record.partition, record.offset),
+                stop,
+                *(int(ours.get(count, 0)) for count in ("attempts", "replays", "crashes")),
+                ours.get("cause") == "crash",
             )
