@@ -53,6 +53,7 @@ class Cluster:
         self.known: dict[str, Topic] = {}  # as last described
         self._clients = clients
         self._admin = clients.admin()
+        self._replaced_at = -inf
         self._admitted = False
         self.answered_at = time.monotonic()
         self._id = ""
@@ -211,7 +212,7 @@ class Cluster:
             except (KafkaException, TimeoutError) as exception:
                 error = exception.args[0] if exception.args else KafkaError(KafkaError._TIMED_OUT)
                 code = error.code()
-                if code == KafkaError._TIMED_OUT and admin is self._admin:
+                if error.name().startswith("_") and admin is self._admin:  # the client's own, not a broker's
                     self._replace_client()
                 if code != harmless:
                     raise self._error(doing.format(key), error) from None
@@ -230,7 +231,10 @@ class Cluster:
                 raise self._error("log in", KafkaError(KafkaError._TIMED_OUT))
 
     def _replace_client(self) -> None:
-        """After a broker's restart, the client waits for ever on a group's coordinator that it remembers."""
+        """After a broker's restart, the client may go on asking a coordinator or leader that it remembers."""
+        if time.monotonic() < self._replaced_at + TIMEOUT:
+            return
+        self._replaced_at = time.monotonic()
         try:
             retired, self._admin = [self._admin], self._clients.admin()
         except SetupError:  # a certificate's file is being replaced
