@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from itertools import accumulate, pairwise
 from operator import attrgetter
 
-from tests.faults.excuses import DEATH, KILLS, QUIET_KILL, SEVERING, Excuses
+from tests.faults.excuses import DEATH, KILLS, QUIET_KILL, SEVERING, STALL, Excuses
 from tests.faults.history import OUTAGE_AFTER, Copy, Fate, Stop
 
 # A step of the clock is noted just before it is made.
@@ -15,6 +15,9 @@ ROUNDING = 0.002
 # In a batch, with its neighbours, and twice alone.
 MOST_DEATHS = 4
 CRASH_LIMIT = 2
+# Seconds by which a late commit follows the one that overtook it, and within which it is mended.
+LATE_COMMIT, MENDING = 5, 30
+BROKER_FAULTS = {"leader killed", "coordinator killed", "all brokers down", STALL}
 
 VIOLATIONS = [
     "lost",
@@ -48,6 +51,7 @@ class Verdict:
         self.repeats = Counter()  # by the kind of fault that can explain them
         self.repeats_by_quiet_kill = {f.started: 0 for f in history.faults if f.kind == QUIET_KILL}
         self.late_calls = 0  # of committed records, by their partitions' former owners
+        self.late_commits = 0  # that fell, because a recovering broker stored them out of turn
         self.letters = Counter()  # how many records have each number of dead letters
         self.retries = 0
         self.hastened = 0  # retries that came sooner by no more than the wall clock had stepped forward
@@ -81,8 +85,22 @@ class Verdict:
         self.violations["written to a source"] += range(history.source_records - len(history.sent))
         self.violations["mishaps"] += history.mishaps
         for commits in self._commits.values():
-            fell = [(before, after) for before, after in pairwise(commits) if after.offset < before.offset]
-            self.violations["commits that fell"] += fell
+            for index, (before, after) in enumerate(pairwise(commits)):
+                if after.offset < before.offset and self._was_stored_late(
+                    before, after, commits[index + 2 :]
+                ):
+                    self.late_commits += 1
+                elif after.offset < before.offset:
+                    self.violations["commits that fell"].append((before, after))
+
+    def _was_stored_late(self, before, after, later):
+        """A broker that recovers may store a commit from a connection that the client gave up on, after
+        the next one. No client can prevent that, but Siding has to mend it."""
+        return (
+            after.at - before.at <= LATE_COMMIT
+            and self.excuses.between(after.at, after.at, BROKER_FAULTS)
+            and any(commit.offset >= before.offset and commit.at <= after.at + MENDING for commit in later)
+        )
 
     def _check_end(self, origin, sent, calls, copies):
         dead = any(copy.stop is Stop.DLQ for copy in copies)

@@ -22,6 +22,7 @@ def report(runs):
         f"clean stops that no excuse covers: {sum(v.excuses.stops_without_any() for v in verdicts):,}",
         f"calls: {sum(len(h.calls) for h in histories):,}",
         f"commits: {sum(len(h.commits) for h in histories):,}",
+        f"commits that a recovering broker stored late: {sum(v.late_commits for v in verdicts):,}",
         f"retries: {sum(v.retries for v in verdicts):,}",
         f"retries hastened by a step of the clock: {sum(v.hastened for v in verdicts):,}",
         _counted("repeats after unclean faults", sum((v.repeats for v in verdicts), Counter())),

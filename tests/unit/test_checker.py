@@ -94,6 +94,16 @@ def test_a_commit_that_fell(history):
     assert broken(history) == {"commits that fell": 1}
 
 
+@pytest.mark.parametrize(
+    ("kind", "mended", "expected"),
+    [("leader killed", True, 0), ("leader killed", False, 1), ("freeze", True, 1), ("kill", True, 1)],
+)
+def test_a_commit_may_be_stored_late_only_by_a_recovering_broker(history, kind, mended, expected):
+    history.faults.append(Fault(kind, 108, 109, None))
+    history.commits += [commit(3, 111), *([commit(4, 112)] if mended else [])]
+    assert broken(history).get("commits that fell", 0) == expected
+
+
 def test_a_retry_that_is_a_millisecond_early(history):
     history.calls[4].started = 105.099
     assert broken(history) == {"early": 1}

@@ -1,6 +1,7 @@
 """The partitions that a consumer group gives this process: opened, read, committed and given up."""
 
 import asyncio
+import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -23,6 +24,7 @@ log = structlog.get_logger()
 COMMIT_INTERVAL = 1.0
 LAST_COMMIT_SECONDS = 5.0
 _RETRY_SECONDS = 0.1
+_DOUBT_SECONDS = 15.0
 _PARTITION_GONE = ("_ASSIGNMENT_LOST", "UNKNOWN_MEMBER_ID", "FENCED_MEMBER_EPOCH")
 _PASSING = (
     *("REBALANCE_IN_PROGRESS", "ILLEGAL_GENERATION", "STALE_MEMBER_EPOCH", "_ASSIGNMENT_LOST"),
@@ -70,6 +72,7 @@ class Feed:
         self._subscribed = self._closing = False
         self._unopened: set[Place] = set()
         self._metadata_limit = checkpoint.MAX_CHARACTERS
+        self._failed_at = -math.inf
         self._commit_lock = asyncio.Lock()
         self._commit_wanted = asyncio.Event()
         member = link.clients.member(group, topics[0], drain_timeout)
@@ -169,14 +172,20 @@ class Feed:
                     await asyncio.sleep(_RETRY_SECONDS)
                     self.commit_soon()
 
+    @property
+    def _in_doubt(self) -> bool:
+        """A recovering broker may still store a commit that timed out, over a newer one."""
+        return asyncio.get_running_loop().time() < self._failed_at + _DOUBT_SECONDS
+
     async def _commit_progress(self) -> None:
         self._listener.committing(self.partitions.values())
-        await self._commit([p for p in self.partitions.values() if not p.is_committed()])
+        await self._commit([p for p in self.partitions.values() if self._in_doubt or not p.is_committed()])
         self.inflow.resume_where_possible()
         self._listener.committed()
 
     async def _commit(self, partitions: list[Partition], closing: bool = False) -> None:
-        changed = {p: now for p in partitions if (now := p.checkpoint(closing)) != p.committed}
+        in_doubt, checkpoints = self._in_doubt, {p: p.checkpoint(closing) for p in partitions}
+        changed = {p: now for p, now in checkpoints.items() if in_doubt or now != p.committed}
         if not changed:
             return
         commits = {
@@ -186,6 +195,8 @@ class Feed:
         try:
             await self._membership.commit(commits)
         except KafkaTrouble as trouble:
+            if trouble.code not in _PASSING:
+                self._failed_at = asyncio.get_running_loop().time()
             if trouble.code == "OFFSET_METADATA_TOO_LARGE":
                 self._metadata_limit = max(len(metadata) for _, metadata in commits.values()) // 2
             raise
