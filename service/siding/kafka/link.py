@@ -23,6 +23,7 @@ class Link:
         self.idle_wait = min(max(routes / 20, 0.1), 1.0)
         self.reader_defaults = {
             "fetch.wait.max.ms": round(self.idle_wait * 1000),
+            "topic.metadata.refresh.interval.ms": round(self.idle_wait * 100_000),
             # The clients' own queues are outside the read-ahead, so the routes share one allowance.
             "queued.min.messages": max(10_000 // routes, 1000),
             "queued.max.messages.kbytes": max(4096 // routes, 1024),

@@ -86,9 +86,7 @@ class Reader:
             if loop.time() < flowing_until or not self._taps:
                 pulled = self._consumer.consume(_LIST_LENGTH, 0)
             else:
-                pulled = await loop.run_in_executor(
-                    thread, messages.pull, self._consumer, _LIST_LENGTH, self._idle_wait
-                )
+                pulled = await loop.run_in_executor(thread, self._wait_for_flow)
             if chunks := self._chunks(pulled):
                 flowing_until = loop.time() + _FLOW_SECONDS
                 self._wanted.clear()
@@ -98,6 +96,12 @@ class Reader:
                 await asyncio.sleep(0 if len(pulled) >= _LIST_LENGTH else self._idle_wait / _LOOKS_PER_WAIT)
         await loop.run_in_executor(thread, self._consumer.close)
         thread.shutdown(wait=False)
+
+    def _wait_for_flow(self) -> list[Any]:
+        pulled: list[Any] = []
+        while not (pulled or self._changes or self._closing):
+            pulled = messages.pull(self._consumer, _LIST_LENGTH, self._idle_wait)
+        return pulled
 
     def _apply(self, changes: dict[Place, Tap | None]) -> None:
         # Assigning anew fetches at once, where the client's resume may take a second.

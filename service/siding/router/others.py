@@ -27,5 +27,6 @@ async def listen_for_holds(
         with suppress(SidingError):  # what was last heard stands
             commits = (await feeds[0].read_commits(others)).values() if others else ()
             held = any(checkpoint.decode(metadata, offset, source.id).held for offset, metadata in commits)
+            if hold.borrowed:
+                wake()  # it may be about to end
             hold.hear(held, clock.now().steady)
-            wake()
