@@ -40,13 +40,15 @@ _SETTINGS = {
 
 
 class Cluster:
-    def __init__(self, directory):
+    def __init__(self, directory, heartbeat_ms=500):
+        """Under `group.protocol: consumer`, a client drops its connection if a heartbeat takes that long."""
         direct, proxied, front, controller = ({node: free_port() for node in NODES} for _ in range(4))
         self.brokers = {}
         for node in NODES:
             listeners = f"DIRECT://127.0.0.1:{direct[node]},PROXIED://127.0.0.1:"
             own = {
                 "node.id": node,
+                "group.consumer.heartbeat.interval.ms": heartbeat_ms,
                 "listeners": f"{listeners}{proxied[node]},CONTROLLER://127.0.0.1:{controller[node]}",
                 "advertised.listeners": f"{listeners}{front[node]}",
                 "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{controller[n]}" for n in NODES),

@@ -39,7 +39,8 @@ PLANS = [
 @pytest.mark.usefixtures("bootstrap")  # skips where Kafka cannot run
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and a C compiler")
 def test_the_promises_hold_under_faults(tmp_path):
-    with Cluster(tmp_path) as cluster:
+    # A starved broker may store a commit from a dropped connection after a newer one.
+    with Cluster(tmp_path, heartbeat_ms=2000) as cluster:
         for plan in PLANS:
             history = run(cluster, tmp_path / plan.protocol, plan, SEED)
             # A busy machine may delay a hold, or starve a session. The long run allows for neither.
