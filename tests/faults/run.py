@@ -16,7 +16,7 @@ from tests.faults.nemesis import Nemesis
 from tests.support.route import Route
 from tests.support.topics import Topic
 
-_DRAIN_SECONDS = 480
+_DRAIN_SECONDS, _STANDSTILL_SECONDS = 480, 90
 
 
 class Plan(NamedTuple):
@@ -86,20 +86,20 @@ def _heal(cluster, fleet, routes):
 
 def _drain(cluster, routes):
     readers = _readers(routes)
-    behind = {}
+    behind, moved_at = {}, time.monotonic()
 
-    def drained():
+    def drained_or_stuck():
+        nonlocal behind, moved_at
         time.sleep(0.5)
         # Commits first: a record that hops on meanwhile then shows in the next topic's end offsets.
         committed = [(topic, topic.committed(group)) for topic, group in readers]
-        behind.clear()
-        behind.update({t.name: (at, ends) for t, at in committed if at != (ends := t.end_offsets())})
-        return not behind
+        now = {t.name: (at, ends) for t, at in committed if at != (ends := t.end_offsets())}
+        if now != behind:
+            behind, moved_at = now, time.monotonic()
+        return not behind or time.monotonic() - moved_at > _STANDSTILL_SECONDS
 
-    try:
-        cluster.patiently(drained, _DRAIN_SECONDS)
-    except AssertionError:
-        raise AssertionError(f"not drained (commits, ends): {behind}") from None
+    cluster.patiently(drained_or_stuck, _DRAIN_SECONDS)
+    assert not behind, f"not drained (commits, ends): {behind}"
 
 
 def _readers(routes):
