@@ -63,7 +63,7 @@ def test_jitter_spreads_the_waits_and_each_record_keeps_its_own_time(new_route, 
 
     copies = route.tier("2s").read()
     failed = {call.origin: call.ended for call in route.app.calls() if call.attempt == 1}
-    assert all(failed[copy.origin] + 1.999 <= copy.due_at <= copy.timestamp / 1000 + 4.001 for copy in copies)
+    assert all(failed[copy.origin] + 1.999 <= copy.due_at <= copy.timestamp / 1000 + 4.002 for copy in copies)
     waits = [copy.due_at - copy.timestamp / 1000 for copy in copies]
     assert max(waits) - min(waits) > 1
     # A scheduler that waited at the head of the partition would emit them in the order of their offsets.

@@ -115,7 +115,9 @@ def test_the_printed_acls_are_enough_beside_a_consumer(admit, new_route, siding,
     operate("skip --partition 0 --offset 0 --yes")
     assert route.committed() == {0: 1}
     at_once(operate, ["status", "dlq replay --yes"])
-    assert Commands(tmp_path, runner, route)("check --json").lines("finding") == []
+    # No application runs here, which is all that there is to say.
+    [finding] = Commands(tmp_path, runner, route)("check --json").lines("finding")
+    assert (finding["level"], "has no commit" in finding["message"]) == ("warning", True)
     instance.stop()
     assert "AUTHORIZATION" not in instance.log.upper()
 
