@@ -5,6 +5,7 @@ import json
 import ssl
 import sys
 from collections import deque
+from contextlib import suppress
 from time import monotonic
 from types import SimpleNamespace
 
@@ -55,9 +56,10 @@ class SlowAnswers:
 
     def release(self):
         waiting = self.waiting
-        while waiting and waiting[0][0] <= monotonic():
-            _, write, answer = waiting.popleft()
-            write(answer)
+        with suppress(RuntimeError):  # A connection is closed: the system was stopped meanwhile.
+            while waiting and waiting[0][0] <= monotonic():
+                _, write, answer = waiting.popleft()
+                write(answer)
         if waiting:
             asyncio.get_running_loop().call_later(waiting[0][0] - monotonic(), self.release)
 
