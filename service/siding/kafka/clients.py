@@ -103,12 +103,16 @@ class Clients:
             _CONSUMER | {"group.id": group},
         )
 
-    def member(self, group: str, topic: str, drain_timeout: float) -> Consumer:
+    def member(self, group: str, topic: str, drain_timeout: float, idle_wait: float = 0) -> Consumer:
+        slowness = max(1, round(3 * idle_wait))
         # The member does not poll while it waits for calls in flight.
         defaults: dict[str, Any] = {"max.poll.interval.ms": min(int(drain_timeout + 300) * 1000, 86_400_000)}
+        defaults["topic.metadata.refresh.interval.ms"] = 10_000 * slowness
         if self._classic:
             session = self._properties.get("session.timeout.ms", "")
-            heartbeat = min(1000, int(session) // 3 or 1) if session.isdecimal() else 1000
+            heartbeat = 1000 * slowness
+            if session.isdecimal():
+                heartbeat = min(heartbeat, int(session) // 3 or 1)
             defaults |= _CLASSIC_DEFAULTS | {"heartbeat.interval.ms": heartbeat}
         fixed = _CONSUMER | {"group.id": group}
         if instance := self._properties.get("group.instance.id"):

@@ -75,7 +75,7 @@ class Feed:
         self._failed_at = -math.inf
         self._commit_lock = asyncio.Lock()
         self._commit_wanted = asyncio.Event()
-        member = link.clients.member(group, topics[0], drain_timeout)
+        member = link.clients.member(group, topics[0], drain_timeout, link.idle_wait)
         self._membership = Membership(
             member, group, link.clients.cooperative, link.idle_wait, self._assigned, self._release
         )
@@ -160,7 +160,7 @@ class Feed:
 
     async def _keep_committing(self) -> None:
         while True:
-            await tasks.wait_for(self._commit_wanted, COMMIT_INTERVAL)
+            await tasks.wait_for(self._commit_wanted, tasks.until_tick(COMMIT_INTERVAL))
             self._commit_wanted.clear()
             for step in (self._find_places_again, self._open, self._commit_progress):
                 try:

@@ -22,7 +22,7 @@ class Link:
         # How long an idle client waits, and so how soon it heeds a change. Each route has several clients.
         self.idle_wait = min(max(routes / 20, 0.1), 1.0)
         self.reader_defaults = {
-            "fetch.wait.max.ms": round(self.idle_wait * 1000),
+            "fetch.wait.max.ms": min(max(5 * routes**2, 100), 2000),  # a resumed partition waits this long
             "topic.metadata.refresh.interval.ms": round(self.idle_wait * 100_000),
             # The clients' own queues are outside the read-ahead, so the routes share one allowance.
             "queued.min.messages": max(10_000 // routes, 1000),

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from siding import clock
+from siding import clock, tasks
 from siding.config.models import Route
 from siding.core import checkpoint
 from siding.core.errors import SidingError
@@ -12,7 +12,7 @@ from siding.core.hold import Hold
 from siding.kafka.feed import Feed
 from siding.kafka.link import Link
 
-_INTERVAL = 1.5
+_INTERVAL = 2.0
 
 
 async def listen_for_holds(
@@ -20,7 +20,7 @@ async def listen_for_holds(
 ) -> None:
     """Kafka is asked only while this instance has retries to serve and no success of its own to go by."""
     while True:
-        await asyncio.sleep(_INTERVAL)
+        await asyncio.sleep(tasks.until_tick(_INTERVAL))
         source = link.cluster.known[route.topic]
         asking = feeds[-1].partitions and hold.lacks_evidence(clock.now().steady)
         others = [place for place in source.places() if place not in feeds[0].partitions] if asking else []
