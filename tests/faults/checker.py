@@ -238,7 +238,7 @@ class Verdict:
         # The consumer beside Siding and the replay command have the machine's own clock.
         if copy.stop is Stop.FAILED or (copy.replays and not copy.attempts):
             return stamp
-        times = [stamp - e for e in self._errors if e in self._clock_errors(stamp - e, stamp - e)]
+        times = [stamp - e for e in self._errors if e in self._clock_errors(stamp - e, stamp - e + ROUNDING)]
         return min(times, default=stamp)
 
     def _clock_errors(self, start, end):

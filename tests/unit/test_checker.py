@@ -89,6 +89,15 @@ def test_a_copy_is_dated_by_the_clock_that_stamped_it(history):
     assert broken(history) == {}
 
 
+@pytest.mark.parametrize(
+    ("step", "expected"), [(100.2004, {}), (100.21, {"commits past an unsettled record": 1})]
+)
+def test_a_timestamp_may_be_rounded_down_to_just_before_a_step(history, step, expected):
+    history.commits[1].at, history.clock = 101, [(step, 7), (102, 0)]
+    history.copies[0].written = 107.2
+    assert broken(history) == expected
+
+
 def test_a_commit_that_fell(history):
     history.commits += [commit(3, 111), commit(4, 112)]
     assert broken(history) == {"commits that fell": 1}
