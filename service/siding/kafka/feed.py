@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
@@ -18,12 +19,14 @@ from siding.kafka.errors import KafkaTrouble
 from siding.kafka.inflow import Inflow, Recipient
 from siding.kafka.link import Link
 from siding.kafka.membership import Membership
+from siding.kafka.watchdog import watch_reading
 
 log = structlog.get_logger()
 
 COMMIT_INTERVAL = 1.0
 LAST_COMMIT_SECONDS = 5.0
 _RETRY_SECONDS = 0.1
+_WAITS_PER_WATCH = 100
 _DOUBT_SECONDS = 15.0
 _PARTITION_GONE = ("_ASSIGNMENT_LOST", "UNKNOWN_MEMBER_ID", "FENCED_MEMBER_EPOCH")
 _PASSING = (
@@ -61,7 +64,7 @@ class Feed:
         self.in_group = False
         self.partitions: dict[Place, Partition] = {}
         self.first_offsets: Mapping[Place, int] = {}  # for partitions without a commit; else the earliest
-        reader = link.clients.reader(names.own_group("read"), link.reader_defaults)
+        reader = partial(link.clients.reader, names.own_group("read"), link.reader_defaults)
         self.inflow = Inflow(reader, link.idle_wait, listener, names.source in topics, self.commit_soon)
         self._link = link
         self._topics = topics
@@ -81,6 +84,9 @@ class Feed:
         )
         self.read_commits = self._membership.committed
         self._committer = tasks.spawn(self._keep_committing())
+        self._watchdog = tasks.spawn(
+            watch_reading(self.inflow, link.cluster, link.idle_wait * _WAITS_PER_WATCH)
+        )
 
     def join(self) -> None:
         if not (self._subscribed or self._closing):
@@ -98,6 +104,7 @@ class Feed:
         self._subscribed, self._closing = False, True
         await self._release([*self.partitions, *self._unopened], lost=False)
         self._committer.cancel()
+        self._watchdog.cancel()
         await asyncio.gather(self._membership.close(), self.inflow.close())
 
     def commit_soon(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from confluent_kafka import Consumer
 
+from siding import tasks
 from siding.core.partition import Partition
 from siding.core.record import Record
 from siding.kafka.reader import Chunk, Reader, Tap
@@ -26,7 +27,7 @@ class Recipient(ABC):
 class Inflow:
     def __init__(
         self,
-        consumer: Consumer,
+        new_consumer: Callable[[], Consumer],
         idle_wait: float,
         recipient: Recipient,
         paced: bool,
@@ -40,9 +41,26 @@ class Inflow:
         self._stopped: set[Partition] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._paced = paced
-        self._reader = Reader(consumer, idle_wait, self._take)
-        self.want_more = self._reader.want_more
-        self.close = self._reader.close
+        self._new_consumer, self._idle_wait = new_consumer, idle_wait
+        self._reader = Reader(new_consumer(), idle_wait, self._take)
+
+    def want_more(self) -> None:
+        self._reader.want_more()
+
+    async def close(self) -> None:
+        await self._reader.close()
+
+    def positions(self) -> dict[Tap, int]:
+        """How far each partition that is being read has come. Empty while the reader has a backlog."""
+        ran_dry, self._reader.ran_dry = self._reader.ran_dry, False
+        return {tap: partition.ledger.next for partition, tap in self._taps.items()} if ran_dry else {}
+
+    def replace_reader(self) -> None:
+        replaced, self._reader = self._reader, Reader(self._new_consumer(), self._idle_wait, self._take)
+        tasks.spawn(replaced.close())
+        self._stopped.update(self._taps)
+        self._taps.clear()
+        self.resume_where_possible()
 
     def add(self, partition: Partition) -> None:
         self.out_of_range.discard(partition)

@@ -57,6 +57,7 @@ class Reader:
         self._taps: dict[Place, Tap] = {}
         self._wanted, self._changed = asyncio.Event(), asyncio.Event()
         self._closing = False
+        self.ran_dry = False  # the client had nothing to give, at some time since this was cleared
         self._task = tasks.spawn(self._run())
         self.want_more = self._wanted.set
 
@@ -87,6 +88,7 @@ class Reader:
                 pulled = self._consumer.consume(_LIST_LENGTH, 0)
             else:
                 pulled = await loop.run_in_executor(thread, self._wait_for_flow)
+            self.ran_dry |= not pulled
             if chunks := self._chunks(pulled):
                 flowing_until = loop.time() + _FLOW_SECONDS
                 self._wanted.clear()
@@ -101,6 +103,7 @@ class Reader:
         pulled: list[Any] = []
         while not (pulled or self._changes or self._closing):
             pulled = messages.pull(self._consumer, _LIST_LENGTH, self._idle_wait)
+            self.ran_dry |= not pulled
         return pulled
 
     def _apply(self, changes: dict[Place, Tap | None]) -> None:
