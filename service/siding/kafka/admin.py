@@ -8,9 +8,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaE
 from confluent_kafka.admin import OffsetSpec
 
 from siding.core.record import Place
-from siding.kafka.cluster import TIMEOUT, Cluster
-
-_DELETE_TIMEOUT = 30.0
+from siding.kafka.asker import CHANGE_TIMEOUT, TIMEOUT
+from siding.kafka.cluster import Cluster
 
 
 class Member(NamedTuple):
@@ -56,7 +55,7 @@ class Admin(Cluster):
 
     async def delete_before(self, offsets: Mapping[Place, int]) -> None:
         wanted = [TopicPartition(*place, offset) for place, offset in offsets.items()]
-        futures = self._admin.delete_records(wanted, request_timeout=_DELETE_TIMEOUT)
+        futures = self._admin.delete_records(wanted, request_timeout=CHANGE_TIMEOUT)
         await self._results("delete records of {0.topic}", futures)
 
     async def move_offset(self, group: str, place: Place, offset: int) -> None:
