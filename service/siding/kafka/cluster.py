@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 from typing import Literal, NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
@@ -117,8 +117,14 @@ class Cluster(Asker):
     async def ends(self, places: Collection[Place]) -> dict[Place, int]:
         return await self._edges(places, OffsetSpec.latest())
 
-    async def _edges(self, places: Collection[Place], spec: OffsetSpec) -> dict[Place, int]:
-        edges = await self.offsets(places, spec)
+    async def stable_ends(self, places: Collection[Place]) -> dict[Place, int]:
+        """Where each partition's oldest open transaction starts, or else its end."""
+        return await self._edges(places, OffsetSpec.latest(), stable=True)
+
+    async def _edges(
+        self, places: Collection[Place], spec: OffsetSpec, stable: bool = False
+    ) -> dict[Place, int]:
+        edges = await self.offsets(places, spec, stable)
         for place, offset in edges.items():
             # While a partition's leader changes, the client may answer -1 and no error.
             if offset < 0:
@@ -127,11 +133,14 @@ class Cluster(Asker):
                 )
         return edges
 
-    async def offsets(self, places: Collection[Place], spec: OffsetSpec) -> dict[Place, int]:
+    async def offsets(
+        self, places: Collection[Place], spec: OffsetSpec, stable: bool = False
+    ) -> dict[Place, int]:
         if not places:
             return {}
         asked = {TopicPartition(*place): spec for place in places}
-        futures = self._admin.list_offsets(asked, request_timeout=TIMEOUT)
+        isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+        futures = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=TIMEOUT)
         by_place = {Place(item.topic, item.partition): future for item, future in futures.items()}
         found = await self._results("read the offsets of {0.topic}", by_place)
         return {place: result.offset for place, result in found.items()}
