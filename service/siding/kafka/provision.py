@@ -58,6 +58,17 @@ def too_small(need: Need, configs: Mapping[str, str], source_configs: Mapping[st
     return max(min(int(limits[1]) + OWN_HEADERS, _MAX_INT) - int(limits[0]), 0)
 
 
+def check_partitions(routes: list[Route], found: Mapping[str, Topic]) -> None:
+    """Raises SetupError if one process cannot take them all. A source counts once for each of its routes."""
+    partitions = sum(found[route.topic].partitions for route in routes if route.topic in found)
+    if partitions > MAX_SOURCE_PARTITIONS:
+        advice = ": split the routes among processes with --route" if len(routes) > 1 else ""
+        raise SetupError(
+            f"the routes' sources have {partitions} partitions, "
+            f"and a process takes {MAX_SOURCE_PARTITIONS}{advice}"
+        )
+
+
 async def prepare(cluster: Cluster, routes: list[Route], always_create: bool = False) -> None:
     """Creates nothing unless all is well with every route. Afterwards the cluster knows their topics."""
     needed = [(route, need) for route in routes for need in needs(route)]
@@ -66,12 +77,7 @@ async def prepare(cluster: Cluster, routes: list[Route], always_create: bool = F
     # A route may read another's DLQ, which is then made first.
     if absent := [route.topic for route in routes if route.topic not in found and route.topic not in own]:
         raise SetupError("\n".join(f"the source topic {name} does not exist" for name in absent))
-    partitions = sum(found[route.topic].partitions for route in routes if route.topic in found)
-    if partitions > MAX_SOURCE_PARTITIONS:
-        raise SetupError(
-            f"the routes' sources have {partitions} partitions, and a process takes {MAX_SOURCE_PARTITIONS}: "
-            "split the routes among processes with --route"
-        )
+    check_partitions(routes, found)
     missing = [(route, need) for route, need in needed if need.name not in found]
     if listed := ", ".join(
         need.name for route, need in missing if not (always_create or route.topics.create)
