@@ -196,14 +196,15 @@ class Topic:
         """How many records were ever written."""
         return sum(self.end_offsets().values())
 
-    def read(self, at_least=0):
-        """Every record, by partition and offset, once `at_least` were written."""
+    def read(self, at_least=0, starts=None):
+        """Every record, or those from `starts`, by partition and offset, once `at_least` were written."""
         __tracebackhide__ = True
         wait_until(lambda: self.count() >= at_least)
         unread, records = set(self.partitions()), []
         assert unread, f"{self.name} does not exist"
         with self.kafka.consumer(self.kafka.name("reader"), {"enable.partition.eof": True}) as consumer:
-            consumer.assign([TopicPartition(self.name, p, OFFSET_BEGINNING) for p in unread])
+            starts = starts or {}
+            consumer.assign([TopicPartition(self.name, p, starts.get(p, OFFSET_BEGINNING)) for p in unread])
             while unread:
                 m = consumer.poll(TIMEOUT)
                 assert m is not None, f"no answer from {self.name}"

@@ -28,7 +28,7 @@ def kind():
 def new_app(kind, tmp_path):
     apps = []
 
-    def new_app(**options):
+    def new_app(kind=kind, **options):
         apps.append(app_of_kind(kind, tmp_path / f"app{len(apps) + 1}", **options))
         return apps[-1]
 

@@ -3,6 +3,7 @@
 import time
 
 from tests.support.fates import ERROR_TEXT, fate
+from tests.support.punctuality import Marker
 from tests.support.waiting import stays, wait_until
 
 # What Kafka adds to the value of a lone record without key or headers.
@@ -65,15 +66,19 @@ def test_siding_headers_on_a_source_record_do_not_count_against_it(new_route, si
 
 def test_headers_and_memory_stay_small_after_many_large_answers(new_route, siding):
     route = new_route(tiers=[{"delay": "50ms", "attempts": 49}])
-    route.source.produce(fate("error,megabytes=1*49 error,megabytes=500"))
     instance = siding(route)
+    route.app.wait_until_done([route.source.produce(fate("error ok"))])
+    warm = instance.peak_megabytes()
+    origin = route.source.produce(fate("error,megabytes=1*49 error,megabytes=500"))
 
     [dead] = route.dlq.read(1)
     assert dead.siding["attempts"] == "50"
-    for copy in [*route.tier("50ms").read(), dead]:
+    copies = [copy for hop in (route.tier("50ms"), route.due) for copy in hop.read() if copy.origin == origin]
+    assert len(copies) == 2 * 49
+    for copy in [*copies, dead]:
         assert "xxxx" in copy.siding["error"]
         assert sum(len(name) + len(value) for name, value in copy.headers) < 1024
-    assert instance.peak_megabytes() < 250
+    assert instance.peak_megabytes() - warm < 20
 
 
 def test_a_record_just_under_the_size_limit_reaches_the_dlq_whole(new_route, siding):
@@ -99,17 +104,26 @@ def test_a_record_too_large_for_the_dlq_leaves_a_stub(new_route, siding):
     assert not stub.value
 
 
-def test_one_record_too_large_for_its_next_topic_does_not_take_its_neighbours_along(new_route, siding):
-    route = new_route(tiers=["1s"], jitter=0, outage=False)
+def test_one_record_too_large_for_its_next_topic_neither_delays_nor_condemns_the_others(new_route, siding):
+    route, marker = new_route(tiers=["1s"], jitter=0, outage=False), Marker(new_route, siding)
     # The small records are too large as one batch, too.
     route.due.create(config={"max.message.bytes": 20_000})
-    small = [fate("error ok", size=1000) for _ in range(50)]
-    origins = route.source.produce_many([*small, fate("error ok", size=100_000), *small])
-    large = origins.pop(50)
     siding(route)
-    route.wait_until_drained()
+    marker.wait_until_ready()
+    route.tier("1s").wait_for_owners(route.scheduler_group, 1)
+    route.due.wait_for_owners(route.group, 1)
+    # Its stub is refused as well, so the large record stays unfinished while the others pass.
+    refuse_writes(route.dlq)
+    small = [{"value": fate("error ok", size=1000), "key": b"%d" % n} for n in range(100)]
+    origins = route.source.write([*small[:50], {"value": fate("error ok", size=100_000)}, *small[50:]])
+    large = origins.pop(50)
 
-    assert route.app.done() == set(origins)
+    marker.check_on_time(route, [copy for copy in route.tier("1s").read(101) if copy.origin != large])
+    assert route.dlq.count() == 0
+
+    route.dlq.alter("cleanup.policy", "delete")
+    route.wait_until_drained()
+    assert sorted(copy.origin for copy in route.due.read()) == sorted(route.app.done()) == origins
     [dead] = route.dlq.read()
     assert (dead.origin, dead.siding["reason"]) == (large, "uncopyable")
 

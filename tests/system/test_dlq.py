@@ -4,9 +4,12 @@ import asyncio
 import base64
 import getpass
 import json
+import re
 import signal
 import subprocess
 import time
+from collections import Counter
+from contextlib import closing
 
 import pytest
 
@@ -18,7 +21,7 @@ from siding.operate.dlq import Dlq
 from siding.operate.purging import purge
 from tests.support.commands import Operator, create_topics, letter
 from tests.support.fates import fate
-from tests.support.process import free_port
+from tests.support.process import Child, free_port
 from tests.support.route import Route
 from tests.support.waiting import wait_for, wait_until
 
@@ -91,7 +94,7 @@ def test_stats_reads_many_letters_as_few_problems(route, operator):
 
 def test_bytes_are_shown_without_loss_and_never_raw(route, operator):
     nasty = "\x1b[2J\r\x9b\u202e"
-    headers = [("trace", None), ("trace", b""), (f"a{nasty}", b"\xff")]
+    headers = [("trace", None), ("trace", b""), (f"a{nasty}", b"\xff"), ("traceparent", b"00-1-2-01")]
     route.dlq.write([letter(route, key=b"\xfe", value=nasty.encode(), headers=headers, error=nasty)])
 
     [shown] = operator("dlq show 0:0")
@@ -100,6 +103,7 @@ def test_bytes_are_shown_without_loss_and_never_raw(route, operator):
         {"key": "trace", "value": None},
         {"key": "trace", "value": ""},
         {"key": f"a{nasty}", "value_base64": "/w=="},
+        {"key": "traceparent", "value": "00-1-2-01"},
     ]
     for words in ("dlq show 0:0", "dlq list", "dlq list --payloads --json", "dlq stats"):
         printed = subprocess.check_output(operator.command(words)).decode()
@@ -153,38 +157,57 @@ def test_what_is_settled_is_replayed_only_on_request(route, operator):
     assert states == ["replayed", "pending", "discarded", "pending", "replayed", "pending"]
 
 
+# A batch is what a second allows: 100 letters, and the writes of 5 at either end of it.
 @pytest.mark.parametrize(("how", "most_repeats"), [(signal.SIGINT, 0), (signal.SIGKILL, 110)])
-def test_an_interrupted_replay_goes_on_where_it_was(route, operator, how, most_repeats):
-    route.dlq.write(letter(route, n, n % 2) for n in range(3000))
-    started = time.monotonic()
-    with subprocess.Popen(
-        operator.command("dlq replay --rate 100 --yes --json"), stdout=subprocess.PIPE
-    ) as replay:
-        wait_until(lambda: route.due.count() > 150)
-        replay.send_signal(how)
-        printed, _ = replay.communicate()
-    assert route.due.count() <= 100 * (time.monotonic() - started)
-    if how == signal.SIGINT:
-        assert (replay.returncode, json.loads(printed)["replayed"]) == (1, route.due.count())
-
-    [account] = operator("dlq replay --yes")
-    assert account["selected"] == account["replayed"] + account["already_settled"] == 3000
-    copies = [copy.origin for copy in route.due.read()]
-    assert len(set(copies)) == 3000
-    assert len(copies) - 3000 <= most_repeats
-    assert len({mark.key for mark in route.topic("state").read() if mark.value}) <= 4
-
-
-def test_a_replay_ends_though_the_handler_still_fails(new_route, siding, tmp_path):
-    route = new_route()
+def test_an_interrupted_replay_goes_on_and_ends_though_the_handler_still_fails(
+    new_route, siding, tmp_path, how, most_repeats
+):
+    route = new_route(partitions=2)
     operator = Operator(tmp_path, route)
-    route.source.produce_many([fate("reject")] * 20)
+    origins = route.source.produce_many([fate("reject")] * 1000)
     siding(route)
-    route.dlq.read(20)
+    wait_for(route.dlq.count, 1000)
 
-    assert operator("dlq replay --rate 20 --yes")[0]["selected"] == 20
+    def replay(rate):
+        command = operator.command(f"dlq replay --rate {rate} --yes --json")
+        return closing(Child(command, tmp_path / f"replay{rate}.log"))
+
+    def account(rate):
+        [line] = re.findall(r"^\{.*", (tmp_path / f"replay{rate}.log").read_text(), re.MULTILINE)
+        return json.loads(line)
+
+    started = time.monotonic()
+    with replay(100) as first:
+        wait_until(lambda: route.due.count() > 2 * most_repeats + 10)
+        first.signal(how)
+        assert first.wait() == (1 if how == signal.SIGINT else -how)
+    assert route.due.count() <= 100 * (time.monotonic() - started)
     route.wait_until_drained()
-    assert [line["replays"] for line in operator("dlq list")] == [1] * 20
+    # Each copy has failed again, so it is a new dead letter by the time of the second run.
+    failed_again = [copy.origin for copy in route.due.read()]
+    assert route.dlq.count() == 1000 + len(failed_again) < 2000
+    if how == signal.SIGINT:
+        assert account(100)["replayed"] == len(failed_again)
+
+    with replay(400) as second:
+        # Held until new dead letters lie beyond the ends that it saw.
+        wait_until(lambda: route.due.count() > len(failed_again))
+        second.signal(signal.SIGSTOP)
+        wait_until(lambda: route.dlq.count() > 1000 + len(failed_again))
+        second.signal(signal.SIGCONT)
+        assert second.wait() == 0
+    route.wait_until_drained()
+
+    copies = route.due.read()
+    once, twice = ([copy.origin for copy in copies if copy.siding["replays"] == n] for n in "12")
+    assert set(once) == set(origins)
+    assert len(once) - 1000 <= most_repeats
+    assert Counter(twice) == Counter(failed_again)
+    assert len(copies) == len(once) + len(twice)
+    told = account(400)
+    assert told["selected"] == told["replayed"] + told["already_settled"] == 1000 + len(failed_again)
+    assert len(operator.ids()) == told["replayed"] == len(copies) - len(failed_again)
+    assert len({mark.key for mark in route.topic("state").read() if mark.value}) <= 4
 
 
 def test_stubs_are_fetched_from_their_origin(new_route, siding, tmp_path):

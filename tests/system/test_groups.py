@@ -1,11 +1,13 @@
 """Instances that come and go, in each kind of consumer group."""
 
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 
 from tests.support.fates import fate
-from tests.support.waiting import settled, stays, wait_for, wait_until
+from tests.support.rounds import Rounds
+from tests.support.waiting import stays, wait_for, wait_until
 
 SLOW_MIX = [fate("sleep=0.2")] * 6 + [fate("sleep=0.2,error ok")] * 2
 
@@ -14,22 +16,45 @@ PROTOCOLS = {
     "eager": {"partition.assignment.strategy": "range"},
     "consumer": {"group.protocol": "consumer", "session.timeout.ms": None, "heartbeat.interval.ms": None},
 }
+# For each that joins or leaves. A cooperative group revokes in one round and assigns in the next.
+ROUNDS_PER_MEMBER = 2
+
+
+def wait_for_a_commit_in_each_partition(route):
+    before = route.committed()
+    wait_until(lambda: all(offset > before[number] for number, offset in route.committed().items()))
 
 
 @pytest.mark.parametrize("properties", PROTOCOLS.values(), ids=PROTOCOLS)
-def test_a_group_settles_as_it_grows_and_shrinks(new_route, siding, properties):
-    route = new_route(partitions=6, outage=False)
+def test_a_group_settles_in_a_few_rounds_as_it_grows_and_shrinks(kafka, new_route, siding, properties):
+    route, rounds = new_route(partitions=6, outage=False), Rounds(kafka)
+    # An instance has a member for the source, one for due, and one in the scheduler's group.
+    readers = {route.source: route.group, route.due: route.group, route.tier("300ms"): route.scheduler_group}
+    members = Counter(readers.values())
+
+    def settle(instances):
+        """Each group's count of rounds, once it has stood still while every partition committed twice."""
+        for topic, group in readers.items():
+            topic.wait_for_owners(group, instances)
+        counts = rounds(members)
+        for _ in range(2):
+            wait_for_a_commit_in_each_partition(route)
+        assert rounds(members) == counts
+        return counts
+
     siding(route, kafka=properties)
     with route.source.traffic(SLOW_MIX) as origins:
-        wait_until(lambda: any(route.committed().values()))
-        others = [siding(route, kafka=properties) for _ in range(2)]
-        route.wait_for_owners(3)
-        assert len(settled(lambda: route.source.owners(route.group), seconds=2)) == 3
+        alone = settle(1)
+        others = [siding.launch(route, kafka=properties) for _ in range(2)]
+        grown = settle(3)
         for instance in others:
             instance.stop()
-        route.wait_for_owners(1)
+        shrunk = settle(1)
     route.wait_until_drained()
 
+    for group, each in members.items():
+        assert 0 < grown[group] - alone[group] <= 2 * each * ROUNDS_PER_MEMBER
+        assert 0 < shrunk[group] - grown[group] <= 2 * each * ROUNDS_PER_MEMBER
     assert route.app.done() == set(origins)
     assert route.app.repeats() == set()
 

@@ -1,14 +1,33 @@
 """Metrics, health and logs."""
 
+import time
 from collections import Counter
 
 from tests.support.commands import Operator, create_topics
 from tests.support.fates import fate
 from tests.support.waiting import stays, wait_for, wait_until
 
+# A scrape refreshes what is older than the first, and shows the old values if that outlasts the second.
+FRESH_SECONDS, REFRESH_TIMEOUT = 0.5, 2
+
 
 def lag(instance):
-    return {int(s.labels["partition"]): s.value for s in instance.samples("siding_partition_lag")}
+    samples = instance.samples("siding_partition_lag")
+    by_partition = {int(sample.labels["partition"]): sample.value for sample in samples}
+    assert len(by_partition) == len(samples)
+    return by_partition
+
+
+def lag_after_one_refresh(instance):
+    """From the first scrape that saw its own refresh to the end."""
+
+    def scrape():
+        time.sleep(FRESH_SECONDS)
+        started = time.monotonic()
+        found = lag(instance)
+        return time.monotonic() - started < REFRESH_TIMEOUT and found
+
+    return wait_until(scrape)
 
 
 def test_lag_is_right_while_a_record_is_stuck_and_zero_when_drained(new_route, siding):
@@ -30,11 +49,12 @@ def test_lag_keeps_rising_when_the_read_ahead_is_full(new_route, siding):
     route = new_route(handler={"timeout": "5m"})
     route.source.produce_many([fate("hang")] * 50_000, key=b"same")
     instance = siding(route)
-    wait_for(lambda: lag(instance), {0: 50_000})
+    route.app.wait_for_calls(1)
+    assert lag_after_one_refresh(instance) == {0: 50_000}
 
     route.source.produce_many([b"ok"] * 500)
 
-    wait_for(lambda: lag(instance), {0: 50_500})
+    assert lag_after_one_refresh(instance) == {0: 50_500}
 
 
 def test_lag_rises_on_a_partition_that_an_operator_paused(new_route, siding, tmp_path):
@@ -42,11 +62,13 @@ def test_lag_rises_on_a_partition_that_an_operator_paused(new_route, siding, tmp
     create_topics(route, 2)
     Operator(tmp_path, route)("pause --partition 0")
     instance = siding(route)
-    wait_for(lambda: lag(instance), {0: 0, 1: 0})
-    route.source.produce_many([b"ok"] * 500, partition=0)
     route.app.wait_until_done(route.source.produce_many([b"ok"] * 10, partition=1))
+    wait_for(lambda: lag(instance), {0: 0, 1: 0})
+    assert lag_after_one_refresh(instance) == {0: 0, 1: 0}
 
-    wait_for(lambda: lag(instance), {0: 500, 1: 0})
+    route.source.produce_many([b"ok"] * 500, partition=0)
+
+    assert lag_after_one_refresh(instance) == {0: 500, 1: 0}
     assert {call.partition for call in route.app.calls()} == {1}
 
 
@@ -56,7 +78,13 @@ def test_each_partition_has_one_lag_series_among_the_instances(new_route, siding
     wait_for(lambda: sorted(lag(first)), [0, 1, 2, 3])
 
     second = siding(route)
-    wait_for(lambda: (len(lag(first)), sorted([*lag(first), *lag(second)])), (2, [0, 1, 2, 3]))
+    shares = sorted(map(sorted, route.wait_for_owners(2).values()))
+
+    def exported():
+        return sorted(sorted(lag(instance)) for instance in (first, second))
+
+    wait_for(exported, shares)
+    stays(exported, shares, seconds=3 * FRESH_SECONDS)
 
     second.stop()
     wait_for(lambda: sorted(lag(first)), [0, 1, 2, 3])

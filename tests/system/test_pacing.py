@@ -16,18 +16,20 @@ def most_at_once(calls):
     return max((sum(o.started <= call.started < o.ended for o in ended) for call in ended), default=0)
 
 
-def test_retries_keep_to_their_budget_when_half_of_all_records_fail_once(new_route, siding):
-    route = new_route(tiers=DEFAULT_TIERS)
+def test_retries_keep_to_their_budget_when_half_of_all_records_fail_once(kafka, new_route, new_app, siding):
+    source = kafka.topic()
+    routes = [new_route(source=source, app=new_app(kind), tiers=DEFAULT_TIERS) for kind in ("http", "python")]
     values = [fate("sleep=0.1"), fate("sleep=0.1,error sleep=0.1")] * 2500
     random.Random(1).shuffle(values)
-    origins = route.source.produce_many(values)
-    instance = siding(route)
-    route.app.wait_until_done(origins)
+    origins = source.produce_many(values)
+    instance = siding(*routes)
 
-    attempts = "".join(str(call.attempt) for call in route.app.calls())
-    contested = attempts[attempts.index("2") : attempts.rindex("1")]
-    assert len(contested) > 1000
-    assert 0.1 < contested.count("2") / len(contested) < 0.22
+    for route in routes:
+        route.app.wait_until_done(origins)
+        attempts = "".join(str(call.attempt) for call in route.app.calls())
+        contested = attempts[attempts.index("2") : attempts.rindex("1")]
+        assert len(contested) > 1000
+        assert 0.1 < contested.count("2") / len(contested) < 0.22
     assert "the route holds" not in instance.log
 
 

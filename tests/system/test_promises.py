@@ -132,12 +132,14 @@ def test_other_groups_see_nothing(new_route, siding, tmp_path):
 @every_kind
 def test_repeats_are_rare_a_kill_repeats_only_the_unfinished_record(new_route, siding):
     route = new_route(handler={"timeout": "5m"})
-    hanging = route.source.produce(fate("hang"), key=b"slow")
+    route.source.produce_many([b"ok"] * 5)
     instance = siding(route)
-    route.app.wait_for_calls(1)
+    route.app.wait_for_calls(5)
+    hanging = route.source.produce(fate("hang"), key=b"slow")
+    route.app.wait_for_calls(6)
     route.app.wait_until_done(route.source.produce_many([b"ok"] * 20_000))
     settled(lambda: route.source.commits(route.group))
-    assert route.committed() == {0: 0}
+    assert route.committed() == {0: 5}
 
     instance.kill()
     siding(route)

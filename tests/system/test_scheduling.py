@@ -4,14 +4,13 @@ import statistics
 import time
 from collections import Counter
 
+import pytest
+
 from tests.support.fates import fate
+from tests.support.punctuality import Marker, lateness, waiting_record
 from tests.support.waiting import wait_for, wait_until
 
-
-def lateness(route, tier):
-    """For each retry so far, the seconds from its due time to its call."""
-    due = {copy.origin: copy.due_at for copy in tier.read()}
-    return [call.started - due[call.origin] for call in route.app.calls() if call.attempt == 2]
+READ_AHEAD = 10_000
 
 
 def test_a_retry_does_not_queue_behind_the_backlog(new_route, siding):
@@ -32,16 +31,19 @@ def test_a_retry_does_not_queue_behind_the_backlog(new_route, siding):
 
 
 def test_a_full_slow_tier_does_not_delay_a_fast_one(new_route, siding):
-    route = new_route(tiers=["300ms", "15m"], outage=False)
+    route, marker = new_route(tiers=["300ms", "15m"], outage=False), Marker(new_route, siding)
     route.source.produce_many([fate("error")] * 1000)
     siding(route)
     wait_for(route.tier("15m").count, 1000)
+    marker.wait_until_ready()
 
     flaky = route.source.produce_many([fate("error ok")] * 200)
-    route.app.wait_until_done(flaky)
+    copies = route.tier("300ms").read(1200)[1000:]
+    assert sorted(copy.origin for copy in copies) == flaky
 
-    assert statistics.median(lateness(route, route.tier("300ms"))[-200:]) < 1
-    assert max(call.attempt for call in route.app.calls()) == 2
+    marker.check_on_time(route, copies)
+    assert route.tier("15m").committed(route.scheduler_group) == {0: 0}
+    assert Counter(call.attempt for call in route.app.calls()) == {1: 1200, 2: 1200}
 
 
 def test_records_that_trickle_into_a_tier_are_each_retried_once(new_route, siding):
@@ -116,32 +118,42 @@ def test_records_deleted_from_a_tier_are_reported_and_the_rest_retried(new_route
     assert instance.events(first=1, last=4)
 
 
-def test_waiting_records_survive_a_partition_going_away_and_coming_back(new_route, siding):
-    """More records wait than the scheduler reads ahead, so their partitions are paused when they move."""
-    route = new_route(partitions=2, tiers=["12s"])
-    tier = route.tier("12s")
+@pytest.mark.parametrize("back", ["before", "after"])
+def test_a_paused_partition_is_revoked_and_comes_back_around_its_due_time(kafka, new_route, siding, back):
+    route = new_route(partitions=2, tiers=["5m"])
+    tier, group = route.tier("5m"), route.scheduler_group
     # An eager assignor revokes every partition at each change.
-    options = {"role": "scheduler", "kafka": {"partition.assignment.strategy": "range"}}
-    siding(route, **options)
+    eager = {"partition.assignment.strategy": "range"}
+    siding(route, role="scheduler", kafka=eager)
+    tier.wait_for_owners(group, 1)
+    due_ms = {}
 
-    def waiting_record(offset, due_at):
-        fields = {"topic": route.source.name, "group": route.group, "partition": offset % 2, "offset": offset}
-        fields |= {"timestamp": 1, "attempts": 1, "cause": "error", "first-failed-at": now, "due-at": due_at}
-        headers = [(f"siding-{name}", str(value).encode()) for name, value in fields.items()]
-        return {"value": b"ok", "partition": offset % 2, "headers": headers}
+    def fill(seconds):
+        """More wait than the scheduler reads ahead. One that is due at once shows how far it has read."""
+        at, first = int((time.time() + seconds) * 1000), len(due_ms) // 2
+        wave = {(p, first + n): at for n in range(READ_AHEAD + 100) for p in (0, 1)}
+        wave |= {(p, first + READ_AHEAD - 1): 1 for p in (0, 1)}
+        tier.write(waiting_record(route, *origin, due) for origin, due in wave.items())
+        wait_until(lambda: route.due.count() >= len(due_ms) + 2)
+        due_ms.update(wave)
+        return at / 1000
 
-    # The first wave falls due while a killed member holds a partition, the second after its return.
-    visitor = siding(route, **options)
-    tier.wait_for_owners(route.scheduler_group, 2)
-    now = int(time.time() * 1000)
-    tier.write(waiting_record(n, now + (4000 if n < 100 else 12_000)) for n in range(30_000))
-    visitor.kill()
-    tier.wait_for_owners(route.scheduler_group, 1)
-    visitor = siding(route, **options)
-    tier.wait_for_owners(route.scheduler_group, 2)
-    visitor.stop()
-    wait_for(lambda: tier.committed(route.scheduler_group), tier.end_offsets())
+    # A machine too busy to keep the order of events gets another try, with more time.
+    for seconds in (4, 12, 36):
+        due_at = fill(seconds)
+        with kafka.consumer(group, eager) as visitor:
+            visitor.subscribe([tier.name])
+            wait_until(lambda: visitor.poll(0) or visitor.assignment())
+            in_order = time.time() < due_at
+            if back == "after":
+                wait_until(lambda: time.time() > due_at)  # noqa: B023
+        tier.wait_for_owners(group, 1)
+        in_order &= back == "after" or time.time() < due_at
+        wait_for(lambda: tier.committed(group), tier.end_offsets())
+        if in_order:
+            break
 
+    assert in_order
     emitted = route.due.read()
-    assert {copy.origin[1] for copy in emitted} == set(range(30_000))
-    assert all(copy.timestamp >= now + (4000 if copy.origin[1] < 100 else 12_000) for copy in emitted)
+    assert {copy.origin for copy in emitted} == due_ms.keys()
+    assert [copy.origin for copy in emitted if copy.timestamp < due_ms[copy.origin]] == []

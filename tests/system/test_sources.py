@@ -76,11 +76,18 @@ def test_aborted_records_are_never_delivered_and_leave_no_lag(kafka, new_route, 
     assert [call.value for call in route.app.calls()] == [b"kept", b"kept"]
 
 
-def test_memory_stays_far_below_the_size_of_the_backlog(new_route, siding):
+def test_memory_levels_off_far_below_the_size_of_the_backlog(new_route, siding):
     route = new_route(partitions=2, handler={"timeout": "5m"})
     route.source.produce(fate("hang"), key=b"stuck")
-    route.source.produce_many([fate("sleep=0.25", size=25_000)] * 24_000)  # 600 MB
+    route.source.produce_many([fate("sleep=0.05", size=25_000)] * 24_000)  # 600 MB
     instance = siding(route)
-    route.app.wait_for_calls(1000)
 
-    assert instance.peak_megabytes() < 400
+    def peak_after(handled):
+        wait_until(lambda: (instance.metric("siding_deliveries_total") or 0) >= handled)
+        return instance.peak_megabytes()
+
+    early = peak_after(2000)
+    late = peak_after(8000)  # another 150 MB have passed the stuck record
+    assert late - early < 40
+    assert late < 400
+    assert route.committed()[0] == 0

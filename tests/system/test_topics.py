@@ -100,11 +100,16 @@ def test_a_topic_that_would_lose_records_is_refused(new_route, siding, suffix, s
     assert setting in message
 
 
-@pytest.mark.parametrize("template", ["{topic}", "{topic}.{group}.retry.300ms"])
-def test_a_dlq_named_like_another_topic_of_the_route_is_refused(kafka, new_route, siding, template):
+@pytest.mark.parametrize(
+    ("template", "other"), [("{topic}", "the source"), ("{topic}.{group}.retry.300ms", "a retry topic")]
+)
+def test_a_dlq_named_like_another_topic_of_the_route_is_refused(kafka, new_route, siding, template, other):
     route = new_route(topics={"names": {"dlq": template}})
 
-    assert template.format(topic=route.source.name, group=route.group) in siding.refusal(route)
+    message = siding.refusal(route)
+
+    assert template.format(topic=route.source.name, group=route.group) in message
+    assert f"the DLQ has the same name as {other}" in message
     assert kafka.topic_names() == {route.source.name}
 
 
