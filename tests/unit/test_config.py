@@ -281,7 +281,7 @@ MISTAKES = [
     (route("handler: {python: m:f, headers: {A: a}}"), "handler.headers: is for a handler with a url"),
     (route(f"handler: {{{URL}, headers: {{Siding-Key: a}}}}"), "Siding controls this header"),
     (route(f"handler: {{{URL}, headers: {{content-length: 1}}}}"), "Siding controls this header"),
-    (route(f"handler: {{{URL}, statuses: {{409: ok}}}}"), "statuses.409: expected one of done, rejected"),
+    (route(f"handler: {{{URL}, statuses: {{409: ok}}}}"), "statuses.409: expected 'done', 'rejected'"),
     (route(f"handler: {{{URL}, statuses: {{4xx: done}}}}"), "statuses.4xx: expected a whole number"),
     (route("handler: {url: 'http://a:b@localhost', headers: {Authorization: c}}"), "keep one of them"),
     (route(NAMES("dlq: '{topic}'")), "names.dlq: the DLQ has the same name as the source"),

@@ -4,7 +4,6 @@ Scalars stay as they were typed, so `007` and `no` reach the models unchanged an
 what they mean.
 """
 
-import os
 import re
 import warnings
 from pathlib import Path
@@ -15,28 +14,14 @@ from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from siding.config.files import read_text
 from siding.config.mistakes import Key, Mistake, Origins
+from siding.config.references import expand
 from siding.core.errors import SetupError
 
-MAX_FILE_BYTES = 256 * 1024
 MAX_VALUES = 50_000
 MAX_DEPTH = 20
 _STANDARD_TAG = "tag:yaml.org,2002:"
-_REFERENCE = re.compile(r"\$\$\{|\$\{(?:file:(?P<file>[^}]+)\}|(?P<variable>[A-Za-z_]\w*)\})?")
-
-
-def read_text(path: Path) -> str:
-    """A small UTF-8 file's text. Raises ValueError with the reason."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise ValueError(f"it is larger than {MAX_FILE_BYTES // 1024} KiB")
-        return content.decode("utf-8-sig")
-    except OSError as error:
-        raise ValueError(error.strerror) from None
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text; save it as UTF-8") from None
 
 
 class Document:
@@ -127,28 +112,11 @@ class Document:
 
     def _expand(self, text: str, key: Key) -> Any:
         try:
-            return _REFERENCE.sub(self._resolve, text)
+            return expand(text, self._path.parent, self.origins.secrets)
         except ValueError as error:
             self.mistakes.append(Mistake(key, str(error)))
             # No key takes this, so no later check works on a value that is not known.
             return ...
-
-    def _resolve(self, reference: re.Match[str]) -> str:
-        if reference[0] == "$${":
-            return "${"
-        if name := reference["variable"]:
-            if name not in os.environ:
-                raise ValueError(f"the environment variable {name} is not set")
-            value = os.environ[name]
-        elif name := reference["file"]:
-            try:
-                value = read_text(self._path.parent / name).rstrip("\r\n")
-            except ValueError as error:
-                raise ValueError(f"cannot read {name!r}: {error}") from None
-        else:
-            raise ValueError("expected ${NAME} or ${file:PATH}; write $${ for a literal ${")
-        self.origins.secrets.add(value)
-        return value
 
 
 def _line(node: Node) -> int:

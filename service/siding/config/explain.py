@@ -57,9 +57,8 @@ def _suggestion(key: Key) -> str:
     siblings = [other[-1] for other in known if other[:-1] == section] + ([] if section else ["defaults"])
     name = str(key[-1])[:80].lower().replace("-", "_")
     if name not in siblings and (elsewhere := [other for other in known if other[-1] == name]):
-        return (
-            f"it belongs {f'under {spell(elsewhere[0][:-1])}' if elsewhere[0][:-1] else 'at the top level'}"
-        )
+        home = spell(elsewhere[0][:-1])
+        return f"it belongs under {home}" if home else "it belongs at the top level"
     if close := get_close_matches(name, siblings, n=1):
         return f"did you mean {close[0]}?"
     return f"expected one of {', '.join(siblings)}"

@@ -4,15 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationInfo,
-    WithJsonSchema,
-    field_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 from pydantic import ValidatorFunctionWrapHandler as Validate
 
 from siding.config import values
@@ -22,25 +14,9 @@ from siding.core.errors import SetupError
 from siding.core.names import DEFAULT_TEMPLATES, Names
 
 DEFAULT_DEADLINE = 30 * 60.0
-_OUTCOMES = (
-    "done",
-    "rejected",
-    "deserialization",
-    "validation",
-    "throttled",
-    "unavailable",
-    "error",
-    "timeout",
-)
-
-
-def _outcome(name: str) -> str:
-    if name not in _OUTCOMES:
-        raise ValueError(f"expected one of {', '.join(_OUTCOMES)}")
-    return name
-
-
-Outcome = Annotated[str, AfterValidator(_outcome), WithJsonSchema({"enum": list(_OUTCOMES)})]
+Outcome = Literal[
+    "done", "rejected", "deserialization", "validation", "throttled", "unavailable", "error", "timeout"
+]
 Statuses = dict[Annotated[int, Field(ge=200, le=599)], Outcome]
 
 
