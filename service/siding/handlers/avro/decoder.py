@@ -3,13 +3,11 @@
 import json
 from collections.abc import Iterable
 from io import BytesIO
-from itertools import count
-
-from fastavro import schemaless_reader
 
 from siding.core.record import Schema
 from siding.handlers.avro.framing import STARTS
-from siding.handlers.avro.schemas import Excess, Hardened, empty_items, resolve
+from siding.handlers.avro.resolving import resolve
+from siding.handlers.avro.schemas import Excess, Hardened
 
 # A longer value may take long to decode, so that is done piecemeal, in a thread.
 LARGE_BYTES = 32 << 10
@@ -43,12 +41,10 @@ class Decoder:
     def fault(self, value: bytes, start: int) -> str | None:
         """Why `value[start:]` does not decode, if it does not."""
         schema = self._large if len(value) > LARGE_BYTES else self._small
-        if schema.has_empty_items:
-            empty_items.set(count())
         stream = BytesIO(value)
         stream.seek(start)
         try:
-            schemaless_reader(stream, schema.parsed)
+            schema.read(stream)
         except Excess as excess:
             why = str(excess)
         except Exception as error:
