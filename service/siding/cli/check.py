@@ -34,16 +34,17 @@ def check(config: Path, route: str | None, offline: bool, as_json: bool) -> None
             levels += [finding.level for finding in findings]
             show(one, findings)
         if problems := levels.count("problem"):
-            raise SetupError(f"{output.counted(problems, 'problem')}; `siding topics` lists topics and ACLs")
+            raise SetupError(f"{output.counted(problems, 'problem')} found")
         if "unchecked" in levels:
             raise SidingError("not everything could be checked")
         output.note("No problems found.")
 
-    if not offline:
+    if offline:
+        for one in routes:
+            show(one, [])
+        output.note("The file is valid. Kafka was not asked.")
+    else:
         operating.connected(settings, routes, inspect)
-    for one in routes:
-        show(one, [])
-    output.note("The file is valid. Kafka was not asked.")
 
 
 def _print(route: Route, findings: list[Finding]) -> None:

@@ -21,7 +21,10 @@ class _Commands(click.Group):
         return getattr(import_module(f"siding.cli.{name}"), name) if name in _COMMANDS else None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+# click looks for a mistyped name among the keys of `commands`.
+@click.group(
+    cls=_Commands, commands=dict.fromkeys(_COMMANDS), context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="kafka-siding")
 def siding() -> None:
     """Keeps one bad Kafka record from stalling its partition."""

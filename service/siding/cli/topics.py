@@ -27,7 +27,7 @@ from siding.operate.topics import Wanted
     default="table",
     show_default=True,
 )
-@click.option("--offline", is_flag=True, help="Do not ask Kafka; leave out what follows the source.")
+@click.option("--offline", is_flag=True, help="Do not ask Kafka; leave out the values taken from the source.")
 @click.option("--cluster", default="my-cluster", show_default=True, help="For strimzi: the Kafka resource.")
 @click.option("--user", help="For strimzi: the KafkaUser.  [default: siding-TOPIC-GROUP]")
 @output.json_option
@@ -69,7 +69,7 @@ def topics(
                 error.args = (f"{error}\n--offline prints what does not depend on the source",)
                 raise
             # Whoever lacks the ACLs needs the list most.
-            output.note(f"siding: what follows the source is left out. {error}")
+            output.note(f"siding: {error}; the values taken from the source are left out")
             wanted = wanted_topics.offline(routes)
         show(wanted)
 
