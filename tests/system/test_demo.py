@@ -25,6 +25,8 @@ def test_the_demo_tells_its_story_and_its_count_adds_up(tmp_path):
     assert "503 -> waits 1s -> done on attempt 2" in done.stdout
     assert "500 -> waits 1s -> 500 -> waits 2s -> 500 -> waits 4s -> 500 -> DLQ" in done.stdout
     assert "held in place" in done.stdout
+    assert "its first success ended the hold" in done.stdout
+    assert "An order that is rejected" not in done.stdout.partition("Now for an outage")[2]
     assert "\x1b" not in done.stdout
     sent, ends = final_count(done.stdout)
     # The outage adds nothing to the DLQ.

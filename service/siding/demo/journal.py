@@ -37,6 +37,7 @@ class Journal:
         self.troubled: dict[int, Journey] = {}  # those that failed, the latest news last
         # When records last took each way: sent, done, rejected and exhausted.
         self.moves: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=20))
+        self.was_held = False
         self._read_to: dict[Place, int] = {}
 
     @property

@@ -1,11 +1,11 @@
 """The demo's orders, and the HTTP application that bills them."""
 
 import asyncio
+import threading
+import time
 from collections.abc import Callable
-from contextlib import closing, suppress
-from http import HTTPStatus
-from http.client import parse_headers
-from io import BytesIO
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import NamedTuple
 
 from msgspec import Struct, json
@@ -41,28 +41,41 @@ def order(number: int, seconds_left: float) -> Order:
     return Order(number, (200,))
 
 
-class Application:
+class Application(ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 128  # when a hold ends, Siding opens many connections at once
+
     def __init__(self, answered: Callable[[int, int, int], None]) -> None:
-        """`answered` is told the order's number, the attempt and the status."""
+        """`answered` is told the order's number, the attempt and the status, on the event loop."""
+        super().__init__(("127.0.0.1", 0), _Billing)
         self.down = False
         self._answered = answered
 
-    async def listen(self) -> str:
+    def listen(self) -> str:
         """Returns the URL."""
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
-        return f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}/orders"
+        self._loop = asyncio.get_running_loop()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+        return f"http://127.0.0.1:{self.server_address[1]}/orders"
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        # Whoever else finds the port is hung up on.
-        with closing(writer), suppress(Exception):
-            while await reader.readline():
-                fields = parse_headers(BytesIO(await reader.readuntil(b"\r\n\r\n")))
-                body = await reader.readexactly(int(fields["Content-Length"]))
-                status = await self._bill(json.decode(body, type=Order), int(fields["Siding-Attempt"]))
-                writer.write(f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: 0\r\n\r\n".encode())
-
-    async def _bill(self, order: Order, attempt: int) -> HTTPStatus:
-        await asyncio.sleep(_WORK_SECONDS)
+    def bill(self, order: Order, attempt: int) -> int:
+        time.sleep(_WORK_SECONDS)
         status = 503 if self.down else order.answers[:attempt][-1]
-        self._answered(order.number, attempt, status)
-        return HTTPStatus(status)
+        self._loop.call_soon_threadsafe(self._answered, order.number, attempt, status)
+        return status
+
+    def handle_error(self, *_: object) -> None:
+        """Whoever else finds the port is hung up on, and the view stays whole."""
+
+
+class _Billing(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    server: Application
+
+    def do_POST(self) -> None:
+        order = json.decode(self.rfile.read(int(self.headers["Content-Length"])), type=Order)
+        self.send_response(self.server.bill(order, int(self.headers["Siding-Attempt"])))
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, format: str, *_: object) -> None:
+        """The view tells of each call."""

@@ -40,7 +40,7 @@ class Demo:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, setattr, self, "_interrupted", True)
         broker = EmbeddedBroker()
-        handler = {"url": await self._application.listen()}
+        handler = {"url": self._application.listen()}
         settings = parse({"kafka": broker.properties, "routes": [_ROUTE | {"handler": handler}]})
         [route] = settings.routes
         clients = Clients(settings.kafka)
@@ -61,6 +61,7 @@ class Demo:
                     await service.stop()
                 await journal.catch_up(link, route)
                 held = view.route_state is not None and view.route_state() == "held"
+                journal.was_held |= held
                 clock = f"{min(self._elapsed(), self._seconds):.0f}/{self._seconds} s, Ctrl-C ends"
                 screen.draw(self._application.down, held, clock)
         console.print(words.final_count(journal, route, view.tally))

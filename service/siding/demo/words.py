@@ -23,7 +23,7 @@ def caption(journal: Journal, down: bool, held: bool) -> str:
             "Everything fails, so this is an outage, not poison. Siding holds: orders stay "
             "where they are, none is dead-lettered, and one is tried each second."
         )
-    if any(journey.done_on == 1 for journey in journal.troubled.values()):
+    if journal.was_held:
         return (
             "The application is back, and its first success ended the hold. The waiting "
             "orders go through, and the outage put none of them in the DLQ."
