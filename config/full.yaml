@@ -31,12 +31,12 @@ routes:
       timeout: 30s
       concurrency: 64               # most calls in flight
       rate: null                    # most records a second, per instance; null for no limit
-      batch: 1                      # above 1, each request is a JSON list of up to this many records
+      batch: 1                      # above 1, a request carries up to this many records as JSON
       release_after: 30s            # unreachable this long: hand the partitions to other instances
     ordering: key                   # key, partition or none
     tiers: [5s, 1m, 15m]            # the waits between attempts; [] for no retries
     jitter: 0.2                     # each wait grows by a random 0 to 20%
-    deadline: 30m                   # unset: 30m, or all the waits together if that is more
+    deadline: 30m                   # from the first failure; unset: 30m, or all the waits if that is more
     retry_budget: 0.2               # the largest share of calls that retries take while new records wait
     outage:                         # false: never hold, however much fails
       after: 20                     # failures in a row that make the route hold

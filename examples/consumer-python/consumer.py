@@ -14,7 +14,7 @@ refused_once = set()
 
 
 def charge(order):
-    if order["amount"] <= 0:
+    if order.get("amount", 0) <= 0:
         raise ValueError("the amount must be above 0")
     if order.get("flaky") and order["id"] not in refused_once:
         refused_once.add(order["id"])

@@ -8,7 +8,7 @@ def handle(record: siding.Record) -> None:
         order = json.loads(record.value or b"")
     except ValueError:
         raise siding.Reject("not JSON") from None  # to the DLQ
-    if order["amount"] <= 0:
+    if order.get("amount", 0) <= 0:
         raise siding.Reject("the amount must be above 0")
     if order.get("flaky") and record.attempt == 1:
         raise siding.Retry()  # tried again later
