@@ -91,6 +91,8 @@ def _commands(operator, size):
         )
     yield timed("dlq discard --cause error --yes", says(discarded=third))
     yield timed("status", depth(size - third), ", after that")
+    yield timed("dlq list --limit 20", lists(20), ", after that")
+    yield timed("dlq list --all --cause error", lists(third), ", after that")
     yield timed("dlq replay --again --yes", says(replayed=size))
     yield timed("status", depth(0), ", after both")
     yield "run, until started, after both", operator.start()

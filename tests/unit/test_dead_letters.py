@@ -12,6 +12,8 @@ from siding.core.partition import Partition
 from siding.core.problems import Problems
 from siding.core.record import Place
 from siding.core.selection import Offsets, Selection, parse_id, parse_offsets, parse_time
+from siding.core.settlements import Settlements
+from siding.core.state import Settled, State, encode
 from tests.support.instance import SIDING
 
 DLQ = Partition(Place("dlq", 0))
@@ -72,6 +74,24 @@ def test_offsets_act_as_a_set(members, asked, gap):
     assert len(offsets) == len(members)
     assert {found.offset for found in offsets.among(letters)} == members & asked
     assert members <= {offset for stretch in offsets.stretches(gap) for offset in stretch}
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 700), max_size=8), max_size=5),
+    st.integers(0, 3000),
+    st.integers(0, 3000),
+)
+def test_a_letter_is_pending_unless_a_mark_covers_it(all_steps, start, stop):
+    state = State()
+    marks = [Settled("replayed", "id", 0, steps, by="ops", at=at) for at, steps in enumerate(all_steps)]
+    for mark in marks:
+        state.apply(b"%d" % mark.at, encode(mark))
+    spans = [(mark, span) for mark in marks for span in mark.offsets()]
+    covering = {offset: [mark for mark, span in spans if offset in span] for offset in range(start, stop)}
+    settlements = Settlements(marks)
+    assert {offset: settlements.of(offset) for offset in covering} == covering
+    pending = [offset for span in state.pending("id", 0, range(start, stop)) for offset in span]
+    assert pending == [offset for offset in covering if not covering[offset]]
 
 
 def test_a_time_is_an_age_or_iso_8601():

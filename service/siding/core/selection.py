@@ -1,13 +1,14 @@
 """Which dead letters an operator means."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Self
 
-from siding.core import headers
+from siding.core import headers, spans
 from siding.core.letter import Letter, LetterId
 from siding.core.units import parse_duration
 
@@ -94,10 +95,16 @@ def parse_offsets(text: str) -> range:
 class Offsets:
     """A set of offsets that grows at its upper end, kept as the edges of its ranges."""
 
-    def __init__(self, spans: Iterable[range] = ()) -> None:
+    def __init__(self, ranges: Iterable[range] = ()) -> None:
         self.edges: list[int] = []
-        for span in spans:
+        for span in ranges:
             self.add(span.start, span.stop)
+
+    @classmethod
+    def of_edges(cls, edges: list[int]) -> Self:
+        offsets = cls()
+        offsets.edges = edges
+        return offsets
 
     def add(self, start: int, stop: int) -> None:
         if self.edges and self.edges[-1] == start:
@@ -111,20 +118,23 @@ class Offsets:
     def __len__(self) -> int:
         return sum(self.edges[1::2]) - sum(self.edges[::2])
 
+    def meets(self, span: range) -> bool:
+        """True also where only an empty range of the set lies inside."""
+        return span.start in self or bisect_right(self.edges, span.start) < bisect_left(self.edges, span.stop)
+
     def among(self, letters: list[Letter]) -> list[Letter]:
         """The letters must be in rising order."""
         if not letters:
             return letters
-        first, last = (bisect_right(self.edges, letters[index].offset) for index in (0, -1))
+        edges = self.edges
+        first, last = (bisect_right(edges, letters[index].offset) for index in (0, -1))
         if first == last:
             return letters if first % 2 else []
-        return [letter for letter in letters if letter.offset in self]
+        return [letter for letter in letters if bisect_right(edges, letter.offset, first, last) % 2]
 
     def stretches(self, gap: int) -> list[range]:
         """Ranges that cover the set, joined wherever at most `gap` offsets lie between."""
-        joined: list[range] = []
-        for start, stop in zip(self.edges[::2], self.edges[1::2], strict=True):
-            if joined and start - joined[-1].stop <= gap:
-                start = joined.pop().start
-            joined.append(range(start, stop))
-        return joined
+        edges = self.edges
+        pairs = zip(edges[1::2], edges[2::2], strict=False)
+        breaks = [edge for stop, start in pairs if start - stop > gap for edge in (stop, start)]
+        return spans.from_edges([*edges[:1], *breaks, *edges[-1:]])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
-from operator import attrgetter
 from typing import Annotated
 
 from msgspec import Meta
@@ -27,10 +26,9 @@ def from_edges(edges: Sequence[int]) -> list[range]:
     return list(map(range, edges[::2], edges[1::2]))
 
 
-def without(whole: range, spans: Iterable[range]) -> list[range]:
-    """What is left of `whole`. The spans may come in any order, and overlap."""
-    left, start = [], whole.start
-    for span in sorted(spans, key=attrgetter("start")):
-        left.append(range(start, min(span.start, whole.stop)))
-        start = max(start, span.stop)
-    return [span for span in (*left, range(start, whole.stop)) if span]
+def without(whole: range, edges: Sequence[int]) -> list[range]:
+    """What is left of `whole` outside the spans that have these edges. They may overlap, in any order."""
+    # What lies below and above `whole` counts as two more spans, less their outer edges.
+    # With each kind of edge sorted by itself, every gap then runs from a stop to the start of the same rank.
+    stops, starts = sorted([whole.start, *edges[1::2]]), sorted([*edges[::2], whole.stop])
+    return list(filter(None, map(range, stops, starts)))

@@ -1,5 +1,6 @@
 """What a route's `state` topic says: where `latest` was, and what operators decided. See docs/formats.md."""
 
+from itertools import chain
 from typing import Literal
 
 import msgspec
@@ -40,8 +41,11 @@ class Settled(_Entry, tag="settled/1"):
     partition: int
     steps: Steps  # the edges of their offset ranges
 
+    def edges(self) -> list[int]:
+        return spans.from_steps(0, self.steps[: len(self.steps) // 2 * 2])
+
     def offsets(self) -> list[range]:
-        return spans.from_edges(spans.from_steps(0, self.steps))
+        return spans.from_edges(self.edges())
 
 
 Entry = Start | Pause | Skip | Settled
@@ -52,6 +56,11 @@ _decode = json.Decoder(Entry).decode
 class State:
     def __init__(self) -> None:
         self.entries: dict[bytes, Entry] = {}  # by key, oldest first
+
+    def copy(self) -> "State":
+        copy = State()
+        copy.entries.update(self.entries)
+        return copy
 
     def apply(self, key: bytes | None, value: bytes | None) -> bool:
         """Takes the topic's next record. Returns False for one that this release cannot read."""
@@ -92,4 +101,5 @@ class State:
 
     def pending(self, topic_id: str, partition: int, held: range) -> list[range]:
         """Of the offsets that a DLQ partition holds, those that are not settled."""
-        return spans.without(held, (s for e in self.settled(topic_id, partition) for s in e.offsets()))
+        edges = chain.from_iterable(mark.edges() for mark in self.settled(topic_id, partition))
+        return spans.without(held, list(edges))

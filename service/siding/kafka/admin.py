@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from siding.core.record import Place
-from siding.kafka.asker import CHANGE_TIMEOUT, TIMEOUT
+from siding.kafka.asker import CHANGE_TIMEOUT
 from siding.kafka.cluster import Cluster
 
 
@@ -42,16 +42,6 @@ class Admin(Cluster):
         """
         found = await self.offsets(places, OffsetSpec.for_timestamp(max(epoch_ms, 0)))
         return {place: offset for place, offset in found.items() if offset >= 0}
-
-    async def readable_end(self, place: Place) -> int:
-        """Where the oldest open transaction starts, or else the end. -1 while the leader changes."""
-        futures = self._admin.list_offsets(
-            {TopicPartition(*place): OffsetSpec.latest()},
-            isolation_level=IsolationLevel.READ_COMMITTED,
-            request_timeout=TIMEOUT,
-        )
-        [found] = (await self._results("read the offsets of {0.topic}", futures)).values()
-        return int(found.offset)
 
     async def delete_before(self, offsets: Mapping[Place, int]) -> None:
         wanted = [TopicPartition(*place, offset) for place, offset in offsets.items()]

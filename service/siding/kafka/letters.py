@@ -8,8 +8,12 @@ from typing import Any, NamedTuple
 from siding.core.letter import Letter
 from siding.core.partition import Partition
 from siding.core.record import Place
+from siding.kafka.clients import Clients
 from siding.kafka.messages import headers_of
 from siding.kafka.scanner import Scanner
+
+# A replay waits for the broker once for each list, which is at most one fetch of one partition.
+_LONG_LISTS = {"max.partition.fetch.bytes": 1 << 20}
 
 
 class Reading(NamedTuple):
@@ -19,15 +23,17 @@ class Reading(NamedTuple):
 
 
 async def read_letters(
-    scanner: Scanner,
+    clients: Clients,
+    group: str,
     rounds: Iterable[Mapping[Place, range]],
     enough: Callable[[Place], bool],
     keys: Set[bytes],
 ) -> AsyncGenerator[Reading]:
-    """Reads round by round, and closes the scanner at the end.
+    """Reads round by round. `enough` is asked one list ahead of the caller.
 
     With `keys`, other records are dropped before their headers are read, which is most of the work.
     """
+    scanner = Scanner(clients, group, _LONG_LISTS)
 
     def scan() -> Generator[Reading]:
         for stretches in rounds:
@@ -37,10 +43,14 @@ async def read_letters(
                 yield Reading(place.partition, len(run), _letters_of(wanted, partitions[place]))
 
     lists, thread, loop = scan(), ThreadPoolExecutor(1), asyncio.get_running_loop()
+    coming = loop.run_in_executor(thread, next, lists, None)
     try:
-        while reading := await loop.run_in_executor(thread, next, lists, None):
+        while reading := await coming:
+            # The next list is read while the caller waits, as a replay does for the broker.
+            coming = loop.run_in_executor(thread, next, lists, None)
             yield reading
     finally:
+        coming.cancel()
         thread.submit(lists.close)
         thread.submit(scanner.close)
         thread.shutdown(wait=False)

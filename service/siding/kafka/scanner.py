@@ -5,6 +5,7 @@ import threading
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
@@ -18,14 +19,14 @@ from siding.kafka.clients import Clients
 from siding.kafka.errors import KafkaTrouble, translate
 
 _PATIENCE = 10.0
-_LIST_LENGTH = 2000
+# Lists start short and grow, since often only the first records of each partition are wanted.
+_FIRST_LIST, _LONGEST_LIST = 32, 2000
 _offset = methodcaller("offset")
 
 
 class Scanner:
-    def __init__(self, clients: Clients, group: str) -> None:
-        self._clients = clients
-        self._group = group
+    def __init__(self, clients: Clients, group: str, defaults: Mapping[str, int] | None = None) -> None:
+        self._connect = partial(clients.reader, group, {"fetch.wait.max.ms": 10, **(defaults or {})})
         self._consumer: Consumer | None = None  # many runs never need it
         self._lock = threading.Lock()
 
@@ -53,7 +54,7 @@ class Scanner:
             return
         with self._lock:
             if self._consumer is None:
-                self._consumer = self._clients.reader(self._group, {"fetch.wait.max.ms": 10})
+                self._consumer = self._connect()
             self._consumer.assign([TopicPartition(*place, span.start) for place, span in unread.items()])
             try:
                 yield from self._runs(self._consumer, unread, enough)
@@ -74,9 +75,10 @@ class Scanner:
     def _runs(
         self, consumer: Consumer, unread: dict[Place, range], enough: Callable[[Place], bool]
     ) -> Iterator[tuple[Place, list[Any]]]:
-        heard_at = time.monotonic()
+        heard_at, length = time.monotonic(), _FIRST_LIST
         while unread:
-            for place, run, events in messages.runs(messages.pull(consumer, _LIST_LENGTH, 0.1)):
+            pulled, length = messages.pull(consumer, length, 0.1), min(2 * length, _LONGEST_LIST)
+            for place, run, events in messages.runs(pulled):
                 if place not in unread:
                     continue
                 ended = self._reached_end(consumer, place, unread[place], events)
@@ -88,6 +90,7 @@ class Scanner:
                     ended = ended or not unread[place] or enough(place)
                 if ended:
                     del unread[place]
+                    length = _FIRST_LIST
                     consumer.incremental_unassign([TopicPartition(*place)])
                 if run or ended:
                     heard_at = time.monotonic()

@@ -14,10 +14,10 @@ from siding.core.letter import Letter, LetterId
 from siding.core.problems import Problem, Problems
 from siding.core.record import Place
 from siding.core.selection import Offsets, Selection
+from siding.core.settlements import Settlements
 from siding.core.state import Settled
 from siding.kafka.cluster import Topic
 from siding.kafka.letters import read_letters
-from siding.kafka.scanner import Scanner
 from siding.operate.desk import Desk, Progress
 
 # Reading through this many unwanted records costs about as much as starting a new fetch.
@@ -32,8 +32,8 @@ class Dlq:
         self.topic = topic
         self.is_foreign = is_foreign
         self.held = {place.partition: span for place, span in held.items()}
-        self._pending = {p: Offsets(desk.state.pending(topic.id, p, span)) for p, span in self.held.items()}
-        self._marks: dict[int, list[tuple[Settled, Offsets]]] = {}
+        self._state = desk.state.copy()
+        self._settlements: dict[int, Settlements] = {}
 
     @classmethod
     async def open(cls, desk: Desk, name: str | None = None) -> Self:
@@ -44,18 +44,15 @@ class Dlq:
             raise SetupError(f"the topic {name} does not exist")
         return cls(desk, topic, await desk.cluster.held(topic.places()), name is not None)
 
-    def pending(self, partition: int) -> Offsets:
-        return self._pending[partition]
+    def pending(self, partition: int, among: range) -> list[range]:
+        return self._state.pending(self.topic.id, partition, among)
 
     def decisions(self, letter: Letter) -> list[Settled]:
         """Oldest first; none while the letter is pending."""
         number = letter.partition.number
-        if letter.offset in self._pending[number]:
-            return []
-        if number not in self._marks:
-            marks = self.desk.state.settled(self.topic.id, number)
-            self._marks[number] = [(mark, Offsets(mark.offsets())) for mark in marks]
-        return [mark for mark, offsets in self._marks[number] if letter.offset in offsets]
+        if number not in self._settlements:
+            self._settlements[number] = Settlements(self._state.settled(self.topic.id, number))
+        return self._settlements[number].of(letter.offset)
 
     async def reached(self, epoch_ms: int) -> dict[int, int]:
         """The first offset of each partition whose timestamp is that late, or else the partition's end."""
@@ -88,6 +85,7 @@ class Search:
         self.stopped = False
         self._selection = selection
         self._with_settled = with_settled
+        self._pending: dict[int, Offsets] = {}  # where settled letters are read too, to count them
         self._count_settled = count_settled and not with_settled and selection.limit is None
 
     def stop(self) -> None:
@@ -123,18 +121,16 @@ class Search:
         for number, held in dlq.held.items():
             start = max(held.start, starts.get(number, 0))
             stop = held.stop if selection.ends is None else min(held.stop, selection.ends.get(number, 0))
-            pending = dlq.pending(number)
+            whole = Offsets([range(start, stop)])
+            unsettled = Offsets.of_edges(spans.to_edges(dlq.pending(number, range(start, stop))))
             if selection.ids:
                 offsets = sorted({o for p, o in selection.ids if p == number and start <= o < stop})
                 whole = Offsets(range(offset, offset + 1) for offset in offsets)
-                unsettled = Offsets(range(offset, offset + 1) for offset in offsets if offset in pending)
-            else:
-                whole = Offsets([range(start, stop)])
-                unsettled = Offsets(
-                    range(max(s.start, start), min(s.stop, stop)) for s in spans.from_edges(pending.edges)
-                )
-            if self._with_settled or (self._count_settled and selection.looks_inside):
+                unsettled = Offsets(range(offset, offset + 1) for offset in offsets if offset in unsettled)
+            if self._with_settled:
                 candidates[number] = whole
+            elif self._count_settled and selection.looks_inside:
+                candidates[number], self._pending[number] = whole, unsettled
             else:
                 candidates[number] = unsettled
                 self._note_settled(len(whole) - len(unsettled))
@@ -170,8 +166,8 @@ class Search:
             for stretches in zip_longest(*(offsets.stretches(_BRIDGED_GAP) for offsets in wanted.values()))
         ]
         self.read, self.total = 0, sum(len(stretch) for stretches in rounds for stretch in stretches.values())
-        scanner = Scanner(desk.link.clients, desk.names.own_group("read"))
-        async with aclosing(read_letters(scanner, rounds, enough, self._selection.keys)) as lists:
+        clients, group = desk.link.clients, desk.names.own_group("read")
+        async with aclosing(read_letters(clients, group, rounds, enough, self._selection.keys)) as lists:
             async for number, read, letters in lists:
                 if self.stopped:
                     return
@@ -180,8 +176,8 @@ class Search:
                 for letter in letters if dlq.is_foreign else ():
                     foreign.adopt(letter)
                 letters = self._selection.among(letters)
-                if not self._with_settled:
-                    matching, letters = len(letters), dlq.pending(number).among(letters)
+                if number in self._pending:
+                    matching, letters = len(letters), self._pending[number].among(letters)
                     self._note_settled(matching - len(letters))
                 if letters:
                     yield letters

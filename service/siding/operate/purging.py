@@ -19,7 +19,7 @@ async def purge(dlq: Dlq, before_ms: int, force: bool, preview: bool) -> Purged:
     desk, topic = dlq.desk, dlq.topic
     cuts = await dlq.reached(before_ms)
     fronts = {number: range(dlq.held[number].start, cut) for number, cut in cuts.items()}
-    pending = sum(len(span) for p, front in fronts.items() for span in desk.state.pending(topic.id, p, front))
+    pending = sum(len(span) for p, front in fronts.items() for span in dlq.pending(p, front))
     purged = Purged(sum(map(len, fronts.values())), pending, preview)
     if preview:
         return purged

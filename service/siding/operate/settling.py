@@ -16,7 +16,7 @@ from siding.kafka.batches import TooLarge, write_batch
 from siding.kafka.writer import Copy
 from siding.operate.desk import Progress
 from siding.operate.dlq import Dlq, Search
-from siding.operate.marks import Marks
+from siding.operate.marker import Marker
 from siding.operate.origins import fetch_origins, history_of
 
 _STUBS_AT_ONCE = 32  # their origins are large
@@ -44,9 +44,9 @@ class Account(Struct):
 class Settling(ABC):
     """Its account is right at any time, also after an error."""
 
-    def __init__(self, search: Search, marks: Marks, preview: bool) -> None:
+    def __init__(self, search: Search, marker: Marker, preview: bool) -> None:
         self._search = search
-        self._marks = marks
+        self._marker = marker
         self._account = Account(preview)
 
     @property
@@ -61,9 +61,9 @@ class Settling(ABC):
         self._search.stop()
 
     async def run(self, progress: Progress) -> None:
-        search, marks = self._search, self._marks
+        search, marker = self._search, self._marker
         if not self._account.preview:
-            await marks.check_writable()
+            await marker.check_writable()
         try:
             async with aclosing(search.run(progress)) as lists:
                 async for letters in lists:
@@ -72,12 +72,12 @@ class Settling(ABC):
                         if search.stopped:
                             return
                         await self._settle(part)
-                        if marks.batch_is_over():
-                            await marks.write()
+                        if marker.batch_is_over():
+                            await marker.write()
                         left -= len(part)
                         progress(search.read - left, search.total)
         finally:
-            await marks.write()
+            await marker.write()
         self._account.complete = not search.stopped
 
     def _cut(self, letters: list[Letter]) -> list[list[Letter]]:
@@ -90,11 +90,11 @@ class Settling(ABC):
 class Discard(Settling):
     def __init__(self, dlq: Dlq, selection: Selection, preview: bool) -> None:
         search = Search(dlq, selection, with_settled=False, count_settled=True)
-        super().__init__(search, Marks(dlq, "discarded"), preview)
+        super().__init__(search, Marker(dlq, "discarded"), preview)
 
     async def _settle(self, letters: list[Letter]) -> None:
         if not self._account.preview:
-            self._marks.add(letters)
+            self._marker.add(letters)
         self._account.discarded += len(letters)
 
 
@@ -109,7 +109,7 @@ class Replay(Settling):
         rate: int | None = None,
     ) -> None:
         search = Search(dlq, selection, with_settled=again, count_settled=True)
-        super().__init__(search, Marks(dlq, "replayed"), preview)
+        super().__init__(search, Marker(dlq, "replayed"), preview)
         desk, names = dlq.desk, dlq.desk.names
         self.target = desk.topic(names.source if to_source else names.due)
         self._dlq = dlq
@@ -133,7 +133,7 @@ class Replay(Settling):
         await self._wait_for_turn(len(letters))
         errors = await write_batch(self._desk.link, self.target.name, copies)
         confirmed = [letter for index, letter in enumerate(letters) if index not in errors]
-        self._marks.add(confirmed)
+        self._marker.add(confirmed)
         self._account.replayed += len(confirmed)
         refusals = [error for error in errors.values() if not isinstance(error, TooLarge)]
         self._account.too_large += len(errors) - len(refusals)

@@ -43,7 +43,7 @@ async def skip(desk: Desk, number: int, offsets: range, preview: bool, progress:
         raise SetupError(f"partition {number} has no offset {offsets[-1]}: {last}")
     committed, metadata = commits.get(place, (0, ""))
     finished = checkpoint.decode(metadata, committed, source.id).finished
-    unfinished = spans.without(offsets, [range(lag.committed), *finished])
+    unfinished = spans.without(offsets, [0, lag.committed, *spans.to_edges(finished)])
     if not unfinished:
         oldest = f"the oldest unfinished offset is {lag.head.offset}" if lag.head else "nothing is unfinished"
         raise SetupError(
@@ -84,7 +84,7 @@ async def _check_movable(desk: Desk, place: Place, offsets: range, lag: Lag) -> 
             f"the group stands at offset {lag.head.offset}, so a skip must start there: "
             "moving its offset would pass over the records between"
         )
-    if offsets.stop > await desk.cluster.readable_end(place):
+    if offsets.stop > (await desk.cluster.stable_ends([place]))[place]:
         raise SidingError(
             f"offset {offsets[-1]} cannot be read yet, as behind an open transaction; try again when it can"
         )
