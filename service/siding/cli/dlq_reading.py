@@ -13,8 +13,9 @@ from siding.core.letter import Letter, LetterId
 from siding.core.selection import Selection, parse_id
 from siding.operate import inspecting
 from siding.operate.desk import Desk
-from siding.operate.dlq import Dlq, Search
+from siding.operate.dlq import Dlq
 from siding.operate.inspecting import Detail, Payload, Payloads
+from siding.operate.search import Search
 
 # A longer list is printed page by page, each sorted by itself.
 _PAGE_LETTERS = 10_000

@@ -17,7 +17,8 @@ from siding.core.problems import Problems
 from siding.core.selection import Selection, parse_id, parse_offsets, parse_time
 from siding.operate import inspecting, pausing, skipping, status
 from siding.operate.desk import Desk, OperatorLink
-from siding.operate.dlq import Dlq, Search
+from siding.operate.dlq import Dlq
+from siding.operate.search import Search
 from siding.operate.settling import Discard, Replay, Settling
 
 Parsed = TypeVar("Parsed")
@@ -156,7 +157,7 @@ class Api:
                 _escaped(inspecting.summary(dlq, letter)) | {"key": _shown(letter.key, 200)}
                 for letter in newest
             ],
-            "ends": {number: held.stop for number, held in dlq.held.items()},
+            "ends": dlq.ends,
         }
 
     async def _letter(self, request: Request) -> object:
@@ -175,15 +176,16 @@ class Api:
     async def _settle(self, request: Request) -> object:
         """A preview answers with what its run must be given to mean the same letters."""
         dlq, selection, preview = await self._dlq(request), request.selection(), not request.confirmed
-        work: Settling = Discard(dlq, selection, preview)
-        if request.action == "replay":
-            work = Replay(dlq, selection, preview, again=request.all, rate=request.rate)
+        work = (
+            Replay(dlq, selection, preview, again=request.all, rate=request.rate)
+            if request.action == "replay"
+            else Discard(dlq, selection, preview)
+        )
         if preview:
             await work.run(lambda *_: None)
             times = {"since": selection.since, "until": selection.until}
             fixed = {name: display.moment(ms, "milliseconds") for name, ms in times.items() if ms is not None}
-            ends = request.ends or {number: held.stop for number, held in dlq.held.items()}
-            return {"account": work.account, "fixed": {**fixed, "ends": ends}}
+            return {"account": work.account, "fixed": {**fixed, "ends": request.ends or dlq.ends}}
         if self._job and not self._job.task.done():
             raise SidingError("a replay or discard is still running")
         self._job = _Job(work)

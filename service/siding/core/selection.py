@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import zip_longest
 from typing import Self
 
 from siding.core import headers, spans
 from siding.core.letter import Letter, LetterId
+from siding.core.record import Place
 from siding.core.units import parse_duration
 
 
@@ -138,3 +140,11 @@ class Offsets:
         pairs = zip(edges[1::2], edges[2::2], strict=False)
         breaks = [edge for stop, start in pairs if start - stop > gap for edge in (stop, start)]
         return spans.from_edges([*edges[:1], *breaks, *edges[-1:]])
+
+
+def rounds(wanted: Mapping[Place, Offsets], gap: int) -> list[dict[Place, range]]:
+    """How to read them all: in each round, the next stretch of every partition that has one left."""
+    return [
+        {place: stretch for place, stretch in zip(wanted, stretches, strict=True) if stretch}
+        for stretches in zip_longest(*(offsets.stretches(gap) for offsets in wanted.values()))
+    ]

@@ -15,6 +15,7 @@ from siding.core.state import Skip
 from siding.operate.desk import Desk
 from siding.operate.dlq import Dlq
 from siding.operate.origins import fetch_origins, history_of
+from siding.operate.search import find
 
 
 class Decision(Struct):
@@ -104,7 +105,7 @@ class Payloads:
 
 
 async def detail(dlq: Dlq, id: LetterId) -> Detail:
-    letter = await dlq.get(id)
+    letter = await find(dlq, id)
     told = summary(dlq, letter)
     decisions = [Decision(mark.action, mark.by, mark.at) for mark in dlq.decisions(letter)]
     skips = [

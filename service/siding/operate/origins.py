@@ -1,13 +1,12 @@
 """Fetches the records that stubs stand for."""
 
 from collections import defaultdict
-from itertools import zip_longest
 
 from siding.core import headers
 from siding.core.foreign import SHARE_GROUP
 from siding.core.letter import Letter
 from siding.core.record import History, Place, Record
-from siding.core.selection import Offsets
+from siding.core.selection import Offsets, rounds
 from siding.operate.desk import Desk
 
 _CLOCK_SKEW_MS = 60_000
@@ -35,10 +34,8 @@ async def fetch_origins(desk: Desk, stubs: list[Letter]) -> list[Record | None]:
         if (place := Place(topic, partition)) in readable:
             wanted[place].add(offset, offset + 1)
     found = {}
-    for stretches in zip_longest(
-        *(offsets.stretches(_BRIDGED_GAP) for offsets in wanted.values()), fillvalue=range(0)
-    ):
-        for record in await desk.link.scanner.read(dict(zip(wanted, stretches, strict=True))):
+    for stretches in rounds(wanted, _BRIDGED_GAP):
+        for record in await desk.link.scanner.read(stretches):
             if record.offset in wanted[record.partition.place]:
                 headers.take_own(record)
                 found[*record.partition.place, record.offset] = record

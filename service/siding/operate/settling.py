@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from contextlib import aclosing
+from itertools import pairwise
 from math import ceil
 
 from msgspec import Struct
@@ -15,9 +16,10 @@ from siding.core.selection import Selection
 from siding.kafka.batches import TooLarge, write_batch
 from siding.kafka.writer import Copy
 from siding.operate.desk import Progress
-from siding.operate.dlq import Dlq, Search
+from siding.operate.dlq import Dlq
 from siding.operate.marker import Marker
 from siding.operate.origins import fetch_origins, history_of
+from siding.operate.search import Search
 
 _STUBS_AT_ONCE = 32  # their origins are large
 _WRITES_A_SECOND = 20  # under a rate
@@ -121,9 +123,9 @@ class Replay(Settling):
 
     def _cut(self, letters: list[Letter]) -> list[list[Letter]]:
         size = ceil(self._rate / _WRITES_A_SECOND) if self._rate else len(letters)
-        if any(letter.named.get("siding-stub") for letter in letters):
-            size = min(size, _STUBS_AT_ONCE)
-        return [letters[start : start + size] for start in range(0, len(letters), size)]
+        stubs = [index for index, letter in enumerate(letters) if letter.named.get("siding-stub")]
+        starts = sorted({*range(0, len(letters), size), *stubs[_STUBS_AT_ONCE::_STUBS_AT_ONCE]})
+        return [letters[start:stop] for start, stop in pairwise([*starts, len(letters)])]
 
     async def _settle(self, letters: list[Letter]) -> None:
         letters, copies = await self._copies_of(letters)
