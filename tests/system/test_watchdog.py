@@ -1,6 +1,9 @@
 """A Kafka client that stops fetching without a word."""
 
 import asyncio
+from contextlib import asynccontextmanager
+
+from confluent_kafka import Producer
 
 from siding import tasks
 from siding.core.checkpoint import Checkpoint
@@ -13,9 +16,18 @@ from siding.kafka.watchdog import watch_reading
 from tests.support.waiting import TIMEOUT
 
 
-class Collector(Recipient):
-    def __init__(self):
-        self.offsets = []
+class Reading(Recipient):
+    """Reads a topic's first partition, and keeps every consumer that this took."""
+
+    def __init__(self, topic):
+        self.offsets, self.consumers = [], []
+        self.clients = Clients(topic.kafka.settings)
+        self._group = topic.kafka.name("read")
+        self.inflow = Inflow(self._new_consumer, 0.1, self, False, lambda: None)
+        partition = Partition(Place(topic.name, 0))
+        partition.committed = Checkpoint(0, open=True)
+        self.inflow.add(partition)
+        self.inflow.resume_where_possible()
 
     def arrived(self, partition, records):
         self.offsets += [record.offset for record in records]
@@ -23,36 +35,70 @@ class Collector(Recipient):
     def starving(self):
         return True
 
+    def _new_consumer(self):
+        self.consumers.append(self.clients.reader(self._group))
+        return self.consumers[-1]
+
+
+class CountingCluster(Cluster):
+    looks = 0
+
+    async def offsets(self, places, *more):
+        self.looks += bool(places)
+        return await super().offsets(places, *more)
+
+
+@asynccontextmanager
+async def watched(reading):
+    cluster = CountingCluster(reading.clients)
+    watchdog = tasks.spawn(watch_reading(reading.inflow, cluster, 1.0))
+    try:
+        yield cluster
+    finally:
+        watchdog.cancel()
+        await reading.inflow.close()
+
+
+async def until(condition):
+    async with asyncio.timeout(TIMEOUT):
+        while not condition():
+            await asyncio.sleep(0.02)
+
 
 def test_a_reader_that_falls_silent_is_replaced_and_goes_on_where_it_was(kafka):
-    topic, collector, consumers = kafka.topic(), Collector(), []
-    clients = Clients(kafka.settings)
-
-    def new_consumer():
-        consumers.append(clients.reader(kafka.name("read")))
-        return consumers[-1]
-
-    async def read_until(count):
-        async with asyncio.timeout(TIMEOUT):
-            while len(collector.offsets) < count:
-                await asyncio.sleep(0.02)
+    topic = kafka.topic()
 
     async def scenario():
-        inflow = Inflow(new_consumer, 0.1, collector, False, lambda: None)
-        partition = Partition(Place(topic.name, 0))
-        partition.committed = Checkpoint(0, open=True)
-        inflow.add(partition)
-        inflow.resume_where_possible()
+        reading = Reading(topic)
         topic.produce_many([b"ok"] * 3)
-        await read_until(3)
+        await until(lambda: len(reading.offsets) >= 3)
 
-        consumers[0].pause(consumers[0].assignment())
+        reading.consumers[0].pause(reading.consumers[0].assignment())
         topic.produce_many([b"ok"] * 3)
-        watchdog = tasks.spawn(watch_reading(inflow, Cluster(clients), 1.0))
-        await read_until(6)
-        watchdog.cancel()
-        await inflow.close()
+        async with watched(reading):
+            await until(lambda: len(reading.offsets) >= 6)
+        assert reading.offsets == list(range(6))
+        assert len(reading.consumers) > 1
 
     asyncio.run(scenario())
-    assert collector.offsets == list(range(6))
-    assert len(consumers) > 1
+
+
+def test_a_reader_that_waits_behind_an_open_transaction_is_kept(kafka):
+    topic = kafka.topic()
+    topic.produce()
+    producer = Producer(kafka.settings | {"transactional.id": kafka.name("shop")})
+    producer.init_transactions(TIMEOUT)
+    producer.begin_transaction()
+    producer.produce(topic.name, b"not readable yet")
+    assert producer.flush(TIMEOUT) == 0
+
+    async def scenario():
+        reading = Reading(topic)
+        await until(lambda: reading.offsets)
+        async with watched(reading) as cluster:
+            await until(lambda: cluster.looks >= 3)
+        assert reading.offsets == [0]
+        assert len(reading.consumers) == 1
+
+    asyncio.run(scenario())
+    producer.abort_transaction(TIMEOUT)

@@ -25,5 +25,5 @@ async def watch_reading(inflow: Inflow, cluster: Cluster, interval: float) -> No
                 log.warning("records wait but none arrives, so the reader is replaced", **stuck[0]._asdict())
                 inflow.replace_reader()
             else:
-                ends = await cluster.ends([tap.partition.place for tap in positions])
+                ends = await cluster.stable_ends([tap.partition.place for tap in positions])
                 behind = {tap: at for tap, at in positions.items() if at < ends[tap.partition.place]}
