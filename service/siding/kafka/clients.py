@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 import structlog
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from siding.core.errors import SetupError
 from siding.kafka import msk, properties
 from siding.kafka.login import is_refusal, require_whole
+from siding.kafka.rebootstrap import AdminClient, Consumer, Producer
 from siding.kafka.redaction import redact, secrets_of
 
 log = structlog.get_logger()
