@@ -48,10 +48,7 @@ class Wire:
             if self.pool.open:
                 self.connection.data_received(piece)
 
-    def done(self, call):
-        self.outcomes.append(None)
-
-    def setback(self, call, setback):
+    def end(self, call, setback):
         self.outcomes.append(setback)
 
     def write(self, data): ...

@@ -130,7 +130,8 @@ def _sent(form, key, value, carried, topic):
     record = record_at(key=key, topic=topic, carried=carried)
     record.value = value
     headers.recall([record], NAMES.source, NAMES.group)
-    stream = io.BytesIO(form(Statuses({}), []).request(b"Host: app\r\n", [record]))
+    [request] = form(Statuses({}), []).requests(b"Host: app\r\n", [[record]])
+    stream = io.BytesIO(request)
     fields, body = http.client.parse_headers(stream), stream.read()
     assert not fields.defects
     assert len(fields) == len({name.lower() for name in fields} & _FIELDS)

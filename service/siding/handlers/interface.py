@@ -18,14 +18,13 @@ class Answers:
         self._call_soon = asyncio.get_running_loop().call_soon
         self._woken = False
 
-    def done(self, call: Call) -> None:
-        self._done.append(call)
+    def end(self, call: Call, setback: Setback | None = None) -> None:
+        if setback is None:
+            self._done.append(call)
+        else:
+            self._setbacks.append((call, setback))
         if not self._woken:
             self.wake()
-
-    def setback(self, call: Call, setback: Setback) -> None:
-        self._setbacks.append((call, setback))
-        self.wake()
 
     def wake(self) -> None:
         if not self._woken:

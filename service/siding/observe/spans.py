@@ -107,13 +107,9 @@ class _Witness(Answers):
         self._answers = answers
         self._ended = ended
 
-    def done(self, call: Call) -> None:
-        self._ended(call, None)
-        self._answers.done(call)
-
-    def setback(self, call: Call, setback: Setback) -> None:
+    def end(self, call: Call, setback: Setback | None = None) -> None:
         self._ended(call, setback)
-        self._answers.setback(call, setback)
+        self._answers.end(call, setback)
 
     def wake(self) -> None:
         self._answers.wake()

@@ -1,7 +1,7 @@
 """Several records a request, as JSON. The answer may name the ones that failed."""
 
 import codecs
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -50,6 +50,7 @@ _BLANKS = codecs.BOM_UTF8 + b" \t\r\n"
 
 class BatchForm:
     max_answer_bytes = 8 << 20
+    judges_by_answer_alone = False
     plainly_done: frozenset[int] = frozenset()
 
     def __init__(self, statuses: Statuses, configured_headers: Iterable[str]) -> None:
@@ -57,9 +58,11 @@ class BatchForm:
         typed = "content-type" in {name.lower() for name in configured_headers}
         self._content_type = b"" if typed else b"Content-Type: application/json\r\n"
 
-    def request(self, head: bytes, call: Call) -> bytes:
-        body = _encode({"records": [_item(record) for record in call]})
-        return b"%b%bContent-Length: %d\r\n\r\n%b" % (head, self._content_type, len(body), body)
+    def requests(self, head: bytes, calls: list[Call]) -> Iterator[bytes]:
+        # Each is sent as soon as it is made, so that the application need not wait for all.
+        for call in calls:
+            body = _encode({"records": [_item(record) for record in call]})
+            yield b"%b%bContent-Length: %d\r\n\r\n%b" % (head, self._content_type, len(body), body)
 
     def judge(self, call: Call, answer: Answer) -> Setback | None:
         statuses, refinement = self._statuses, answer.headers.get("siding-cause", "").lower()

@@ -1,11 +1,7 @@
 """One HTTP/1.1 connection, which carries one call at a time."""
 
 import asyncio
-import socket
-import sys
-from collections.abc import Callable
-from contextlib import suppress
-from ipaddress import ip_address
+from collections.abc import Callable, Iterable
 from typing import Protocol, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
@@ -16,6 +12,7 @@ from siding.handlers.http.answer import Answer
 from siding.handlers.interface import Answers
 
 _NOT_HTTP = Failure(Cause.ERROR, "the answer is not valid HTTP")
+_REMEMBERED, _REMEMBERED_BYTES = 32, 1024
 
 
 class Form(Protocol):
@@ -28,7 +25,10 @@ class Form(Protocol):
     def plainly_done(self) -> frozenset[int]:
         """The statuses that mean done, whatever else the answer says."""
 
-    def request(self, head: bytes, call: Call) -> bytes: ...
+    @property
+    def judges_by_answer_alone(self) -> bool: ...
+
+    def requests(self, head: bytes, calls: list[Call]) -> Iterable[bytes]: ...
 
     def judge(self, call: Call, answer: Answer) -> Setback | None: ...
 
@@ -37,6 +37,15 @@ class Pool:
     def __init__(self) -> None:
         self.open: set[Connection] = set()
         self.idle: list[Connection] = []  # the last one in is used first, so that spare ones can expire
+        # What recent answers meant. An application repeats a few, byte for byte until its Date changes.
+        self.meanings: dict[bytes, Setback | None] = {}
+
+    def remember(self, answer: bytes, meaning: Setback | None) -> None:
+        if len(self.meanings) >= _REMEMBERED:
+            self.meanings.clear()
+        # Retry-After may be a date, which means less with time.
+        if len(answer) <= _REMEMBERED_BYTES and not (isinstance(meaning, Failure) and meaning.retry_after):
+            self.meanings[answer] = meaning
 
 
 class Connection(asyncio.Protocol):
@@ -53,18 +62,23 @@ class Connection(asyncio.Protocol):
         self._parser = HttpResponseParser(self)
         self.reused = False
         self._earlier, self._latest = bytearray(), b""  # the answer so far; most come in one piece
+        self._meaning: Setback | None = None  # of the last whole answer
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self.write = self._transport.write
         self._pool.open.add(self)
-        _spare_loopback(transport)
 
     def data_received(self, data: bytes) -> None:
         if self.call is None:
             self.close()
-            return
-        self._latest = data
+        elif data in self._pool.meanings and not self._earlier:
+            self._answered(self.call, self._pool.meanings[data])
+        else:
+            self._parse(data)
+
+    def _parse(self, data: bytes) -> None:
+        first_piece, self._latest = not self._earlier, data
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade):
@@ -75,6 +89,8 @@ class Connection(asyncio.Protocol):
             if len(self._earlier) > self._max_answer_bytes:
                 answer = Answer(self._earlier)
                 self.close(answer if answer.status else _NOT_HTTP)
+        elif first_piece and self in self._pool.open and self._form.judges_by_answer_alone:
+            self._pool.remember(data, self._meaning)
 
     def on_message_begin(self) -> None:
         """The start of an answer that nobody asked for would be read as the next call's."""
@@ -86,21 +102,17 @@ class Connection(asyncio.Protocol):
         status = parser.get_status_code()
         if call is not None and status >= 200:
             if status in self._plainly_done:
-                self._answers.done(call)
+                self._meaning = None
             elif status == 400 and self.reused and not parser.should_keep_alive():
                 # A server that left the last body unread takes it for the start of this request.
                 for record in call:
                     record.needs_new_connection = True
-                self._answers.setback(call, Silence.ABORTED)
+                self._meaning = Silence.ABORTED
             else:
-                self._report(call, Answer(self._earlier + self._latest))
-            self.call = None
-            if self._earlier:
-                self._earlier.clear()
-            if parser.should_keep_alive():
-                self.reused = True
-                self._pool.idle.append(self)
-            else:
+                self._meaning = self._form.judge(call, Answer(self._earlier + self._latest))
+            self._earlier.clear()
+            self._answered(call, self._meaning)
+            if not parser.should_keep_alive():
                 self.close()
 
     def eof_received(self) -> None:
@@ -115,7 +127,9 @@ class Connection(asyncio.Protocol):
         call, self.call = self.call, None
         self._earlier.clear()
         if call is not None:
-            self._report(call, outcome)
+            self._answers.end(
+                call, self._form.judge(call, outcome) if isinstance(outcome, Answer) else outcome
+            )
         elif self in self._pool.idle:
             self._pool.idle.remove(self)
         if self in self._pool.open:
@@ -131,17 +145,7 @@ class Connection(asyncio.Protocol):
     def _dropped(self) -> Silence:
         return Silence.DROPPED_REUSED if self.reused else Silence.DROPPED
 
-    def _report(self, call: Call, outcome: Answer | Setback) -> None:
-        setback = self._form.judge(call, outcome) if isinstance(outcome, Answer) else outcome
-        if setback is None:
-            self._answers.done(call)
-        else:
-            self._answers.setback(call, setback)
-
-
-def _spare_loopback(transport: asyncio.BaseTransport) -> None:
-    """Loopback has no congestion to control, and where BBR is the default it costs a fifth of each call."""
-    peer = transport.get_extra_info("peername")
-    if sys.platform == "linux" and peer and ip_address(peer[0]).is_loopback:
-        with suppress(OSError):
-            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+    def _answered(self, call: Call, meaning: Setback | None) -> None:
+        self._answers.end(call, meaning)
+        self.call, self.reused = None, True
+        self._pool.idle.append(self)

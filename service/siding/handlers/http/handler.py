@@ -64,13 +64,13 @@ class HttpHandler:
 
     def _write(self, calls: list[Call], connections: list[Connection], now: Now) -> None:
         head = b"%bSiding-Deadline: %d\r\n" % (self._head, now.wall_ms + self._timeout * 1000)
-        deadline, request = now.steady + self._timeout, self._form.request
-        for call in calls:
+        deadline = now.steady + self._timeout
+        for call, request in zip(calls, self._form.requests(head, calls), strict=True):
             if connections and not call[0].needs_new_connection:
                 connection = connections.pop()
                 connection.call = call
                 connection.deadline = deadline
-                connection.write(request(head, call))
+                connection.write(request)
             else:
                 tasks.spawn(self._send_on_new_connection(call))
         if self._timer is None:
@@ -87,7 +87,7 @@ class HttpHandler:
         if connection in self._pool.open and connection is not None:
             self._write([call], [connection], clock.now())
         else:
-            self._answers.setback(call, Silence.UNSENT)
+            self._answers.end(call, Silence.UNSENT)
 
     async def _connect(self) -> Connection:
         async with asyncio.timeout(_CONNECT_TIMEOUT):

@@ -22,6 +22,7 @@ _digits = json.Encoder().encode
 
 class SingleForm:
     max_answer_bytes = 64 << 10
+    judges_by_answer_alone = True
 
     def __init__(self, statuses: Statuses, configured_headers: Iterable[str]) -> None:
         self.plainly_done = statuses.done
@@ -31,28 +32,36 @@ class SingleForm:
         self._defaults = untyped if "content-type" in self._passed_on else {}
         self._without_headers = _lines(self._defaults)
 
-    def request(self, head: bytes, call: Call) -> bytes:
-        record = call[0]
-        key, value, history = record.key, record.value, record.history
-        lines = self._header_lines(record.headers) if record.headers else self._without_headers
-        if value is None:
-            value, lines = b"", lines + b"Siding-Tombstone: true\r\n"
-        if history is None:
-            partition, offset, timestamp = record.partition, record.offset, record.timestamp
-            origin = _origin_lines(partition.topic, partition.number, 1)
-        else:
-            offset, timestamp = history.offset, history.timestamp
-            origin = _origin_lines(history.topic, history.partition, history.attempts + 1)
-        # fmt: off
-        return b"".join((
-            head, lines, origin,
-            b"Siding-Offset: ", _digits(offset),
-            b"\r\nSiding-Timestamp: ", _digits(timestamp),
-            b"" if key is None else b"\r\nSiding-Key: " + _quoted(key),
-            b"\r\nContent-Length: ", _digits(len(value)),
-            b"\r\n\r\n", value,
-        ))
-        # fmt: on
+    def requests(self, head: bytes, calls: list[Call]) -> list[bytes]:
+        requests, join = [], b"".join
+        partition, first_attempt = None, b""
+        for (record,) in calls:
+            key, value, history = record.key, record.value, record.history
+            lines = self._header_lines(record.headers) if record.headers else self._without_headers
+            if value is None:
+                value, lines = b"", lines + b"Siding-Tombstone: true\r\n"
+            if key is not None:
+                lines = join(
+                    (lines, b"Siding-Key: ", _quoted(key) if key.rstrip(_UNRESERVED) else key, b"\r\n")
+                )
+            if history is None:
+                if record.partition is not partition:
+                    partition = record.partition
+                    first_attempt = _origin_lines(partition.topic, partition.number, 1)
+                origin, offset, timestamp = first_attempt, record.offset, record.timestamp
+            else:
+                origin = _origin_lines(history.topic, history.partition, history.attempts + 1)
+                offset, timestamp = history.offset, history.timestamp
+            # fmt: off
+            requests.append(join((
+                head, lines, origin,
+                b"Siding-Offset: ", _digits(offset),
+                b"\r\nSiding-Timestamp: ", _digits(timestamp),
+                b"\r\nContent-Length: ", _digits(len(value)),
+                b"\r\n\r\n", value,
+            )))
+            # fmt: on
+        return requests
 
     def judge(self, call: Call, answer: Answer) -> Setback | None:
         if answer.status in self._statuses.done:
@@ -61,17 +70,28 @@ class SingleForm:
         return self._statuses.failure(answer.status, answer.words, refinement, answer.retry_after)
 
     def _header_lines(self, packed: bytes) -> bytes:
-        fields, pairs = dict(self._defaults), []
-        for name, value in headers.unpack(packed):
-            if value is None:
-                pairs.append(_quoted(name.encode()))
-                continue
-            pairs.append(b"%b=%b" % (_quoted(name.encode()), _quoted(value)))
-            if name.lower() in self._passed_on and _LEGAL_VALUE.fullmatch(value):
-                fields[name.lower()] = value
-        if pairs:
-            fields["Siding-Headers"] = b"&".join(pairs)
-        return _lines(fields)
+        pairs = headers.unpack(packed)
+        if not pairs:
+            return self._without_headers
+        query, passed_on = _layout(tuple([name for name, _ in pairs]), self._passed_on)
+        values = [
+            b"" if value is None else b"=" + (_quoted(value) if value.rstrip(_UNRESERVED) else value)
+            for _, value in pairs
+        ]
+        fields = {}
+        for index, name in passed_on:
+            if (value := pairs[index][1]) and _LEGAL_VALUE.fullmatch(value):
+                fields[name] = value
+        lines = _lines(self._defaults | fields) if fields else self._without_headers
+        return lines + query % tuple(values)
+
+
+@lru_cache(maxsize=32)
+def _layout(names: tuple[str, ...], passed_on: frozenset[str]) -> tuple[bytes, list[tuple[int, str]]]:
+    """The line for these names, with gaps for the values, and which pass on. Most records share one."""
+    query = b"&".join(_quoted(name.encode()).replace(b"%", b"%%") + b"%b" for name in names)
+    passing = [(index, name.lower()) for index, name in enumerate(names) if name.lower() in passed_on]
+    return b"Siding-Headers: %b\r\n" % query, passing
 
 
 @lru_cache(maxsize=4096)
@@ -81,7 +101,7 @@ def _origin_lines(topic: str, partition: int, attempt: int) -> bytes:
 
 
 def _quoted(raw: bytes) -> bytes:
-    return quote_from_bytes(raw, safe="").encode() if raw.rstrip(_UNRESERVED) else raw
+    return quote_from_bytes(raw, safe=b"").encode()
 
 
 def _lines(fields: dict[str, bytes]) -> bytes:

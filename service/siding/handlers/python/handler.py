@@ -45,7 +45,7 @@ class PythonHandler:
         workers = [worker for worker in self._workers if worker.taking]
         if not workers:
             for call in calls:
-                self._answers.setback(call, Silence.UNSENT)
+                self._answers.end(call, Silence.UNSENT)
             return
         workers.sort(key=lambda worker: worker.load)
         even_load = -(-(len(calls) + sum(worker.load for worker in workers)) // len(workers))

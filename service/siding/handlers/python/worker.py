@@ -102,7 +102,7 @@ class Worker:
     def _take(self, report: Report) -> None:
         match report:
             case Done(numbers) if not (self._verdicts or self._unheard):
-                done, pop = self._answers.done, self._calls.pop
+                done, pop = self._answers.end, self._calls.pop
                 for number in numbers:
                     done(pop(number))
             case Done(numbers):
@@ -131,10 +131,7 @@ class Worker:
     def _end(self, number: int, setback: Setback | None) -> None:
         call, setback = self._calls.pop(number), self._verdicts.pop(number, setback)
         self._unheard.discard(number)
-        if setback is None:
-            self._answers.done(call)
-        else:
-            self._answers.setback(call, setback)
+        self._answers.end(call, setback)
 
     def _log_traceback(self, record: Record, traceback: str) -> None:
         origin = record.origin()
