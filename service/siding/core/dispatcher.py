@@ -111,11 +111,14 @@ class Dispatcher:
 
     def settle(self, done: list[Call], setbacks: list[tuple[Call, Setback]], now: Now) -> None:
         """Takes the calls that ended since the last time."""
-        succeeded = list(chain.from_iterable(done))
+        succeeded, answered = list(chain.from_iterable(done)), done.copy()
         for call, setback in setbacks:
-            if isinstance(setback, dict):
+            if isinstance(setback, Failure):
+                answered.append(call)
+            elif isinstance(setback, dict):
+                answered.append(call)
                 succeeded += [record for index, record in enumerate(call) if index not in setback]
-        self._end(done, now, answered=True)
+        self._end(answered, now, answered=True)
         if succeeded:
             self.hold.succeeded(now.steady)
             self.quarantine.succeeded()
@@ -125,7 +128,6 @@ class Dispatcher:
             if isinstance(setback, Silence):
                 self._unanswered(call, setback, now)
             else:
-                self._end([call], now, answered=True)
                 self._answered_badly(call, setback, now, beside_success=bool(succeeded))
 
     def judge_drops(self, reachable: bool, now: Now) -> list[Call]:
@@ -196,28 +198,28 @@ class Dispatcher:
     def _answered_badly(
         self, call: Call, setback: Failure | dict[int, Failure], now: Now, beside_success: bool
     ) -> None:
-        failures = setback if isinstance(setback, dict) else {0: setback}
-        causes = {failure.cause for failure in failures.values()}
+        failures = sorted(setback.items()) if isinstance(setback, dict) else [(0, setback)]
+        sent_at = call[0].sent_at
+        causes = {failure.cause for _, failure in failures}
         if Cause.THROTTLED in causes:
-            self.concurrency.throttled(call[0].sent_at, now.steady)
+            self.concurrency.throttled(sent_at, now.steady)
         elif Cause.TIMEOUT in causes:
-            self.concurrency.timed_out(call[0].sent_at, now.steady)
-        if isinstance(setback, Failure) and len(call) > 1:
+            self.concurrency.timed_out(sent_at, now.steady)
+        if len(call) > 1 and isinstance(setback, Failure):
             # Each round of a batch that hangs would keep its neighbours for a whole timeout.
-            limit = 1 if Cause.TIMEOUT in causes else max(len(call) // _NARROWING, 1)
+            limit = 1 if setback.cause is Cause.TIMEOUT else max(len(call) // _NARROWING, 1)
             for record in call:
                 record.batch_limit = limit
             self._put_back(call, now)
             return
-        for record in call:
-            record.sent_at = call[0].sent_at
         # Judged in order, but returned together, so that records of one key stay in order.
-        stay = [
-            call[index]
-            for index in sorted(failures)
-            if not self._steps_aside(call[index], failures[index], now, beside_success)
-        ]
-        self._put_back(stay, now)
+        stay = []
+        for index, failure in failures:
+            call[index].sent_at = sent_at
+            if not self._steps_aside(call[index], failure, now, beside_success):
+                stay.append(call[index])
+        if stay:
+            self._put_back(stay, now)
 
     def _charge_crash(self, record: Record, now: Now) -> None:
         if self._steps_aside(record, _CRASHED, now, beside_success=False):

@@ -3,11 +3,14 @@
 from bisect import bisect_left
 from collections import Counter
 from itertools import groupby
+from operator import attrgetter
 
 from siding.core.outcomes import Cause
 from siding.core.record import Call, History, Record
 
 RECENT_SECONDS = 300.0
+
+_progress = attrgetter("attempts", "replays")
 
 
 class Histogram:
@@ -27,13 +30,16 @@ class Tally:
         self.dead_letters: Counter[tuple[str, str]] = Counter()  # by cause and reason
         self.forward_errors: Counter[str] = Counter()
         self.lost: Counter[str] = Counter()  # by topic
-        self.crashes = 0
         self.attempts = Histogram(1, 2, 3, 4, 5, 10, 20, 50, 100)
         self.handler_seconds = Histogram(
             0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60
         )
         self._most_attempts = 0
         self._most_attempts_at = 0.0
+
+    @property
+    def crashes(self) -> int:
+        return sum(count for (_, outcome), count in self.deliveries.items() if outcome == Cause.CRASH)
 
     def answered(self, calls: list[Call], now: float) -> None:
         # Calls that start together share their time, so there are few distinct ones.
@@ -43,19 +49,15 @@ class Tally:
     def done(self, records: list[Record], now: float) -> None:
         histories = [record.history for record in records if record.history is not None]
         if firsts := len(records) - len(histories):
-            self.deliveries["first", "done"] += firsts
-            self.attempts.observe(1, firsts)
-        most = 0
-        for history in histories:
-            self.deliveries[_kind(history), "done"] += 1
-            self.attempts.observe(history.attempts + 1)
-            most = max(most, history.attempts)
-        self._note_attempt(most + 1, now)
+            self._count_done("first", 1, firsts, now)
+        # Retries that end together are mostly at the same attempt.
+        for (attempts, replays), alike in groupby(histories, _progress):
+            self._count_done(_kind(attempts, replays), attempts + 1, len(list(alike)), now)
 
     def failed(self, record: Record, cause: Cause, now: float) -> None:
-        self.deliveries[_kind(record.history), cause] += 1
-        self.crashes += cause is Cause.CRASH
-        self._note_attempt(record.history.attempts + 1 if record.history else 1, now)
+        history = record.history
+        self.deliveries["first" if history is None else _kind(*_progress(history)), cause] += 1
+        self._note_attempt(1 if history is None else history.attempts + 1, now)
 
     def dead(self, history: History) -> None:
         self.dead_letters[history.cause, history.reason] += 1
@@ -65,12 +67,15 @@ class Tally:
         """The highest attempt of the last few minutes, so that an alert on it ends by itself."""
         return self._most_attempts if now - self._most_attempts_at < RECENT_SECONDS else 0
 
+    def _count_done(self, kind: str, attempt: int, records: int, now: float) -> None:
+        self.deliveries[kind, "done"] += records
+        self.attempts.observe(attempt, records)
+        self._note_attempt(attempt, now)
+
     def _note_attempt(self, attempt: int, now: float) -> None:
-        if attempt >= self.most_attempts(now):
+        if attempt >= self._most_attempts or now - self._most_attempts_at >= RECENT_SECONDS:
             self._most_attempts, self._most_attempts_at = attempt, now
 
 
-def _kind(history: History | None) -> str:
-    if history is None:
-        return "first"
-    return "replay" if history.replays and not history.attempts else "retry"
+def _kind(attempts: int, replays: int) -> str:
+    return "replay" if replays and not attempts else "retry"

@@ -1,8 +1,10 @@
 """Writes copies, and finishes each record once the broker has confirmed its copy."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 import structlog
 from confluent_kafka import KafkaError
@@ -22,6 +24,8 @@ _RETRY_SECONDS = 1.0
 # Near a topic's usual limit, a record may have fitted its source only because it was compressed.
 _ALONE_FROM_BYTES = 1_000_000
 
+_topic, _partition = attrgetter("topic"), attrgetter("partition")
+
 
 class Forwarder:
     def __init__(self, link: Link, names: Names, tally: Tally, commit_soon: Callable[[], None]) -> None:
@@ -29,50 +33,70 @@ class Forwarder:
         self._names = names
         self._tally = tally
         self._commit_soon = commit_soon
+        self._confirmed: list[Move] = []
         self._refused: list[tuple[Move, bool]] = []
         self._log = log.bind(topic=names.source, group=names.group)
 
-    def forward(self, moves: Iterable[Move]) -> None:
+    def forward(self, moves: list[Move]) -> None:
+        ordinary = []
         for move in moves:
             record = move.record
             record.partition.busy += 1
             if record.headers == UNREADABLE:
-                self._write(stubs.stub(move, self._names), False)
+                ordinary.append(stubs.stub(move, self._names))
+            elif record.size >= _ALONE_FROM_BYTES:
+                self._write([move], True)
             else:
-                self._write(move, record.size >= _ALONE_FROM_BYTES)
+                ordinary.append(move)
+        self._write(ordinary, False)
 
-    def _write(self, move: Move, alone: bool) -> None:
-        link, record = self._link, move.record
-        partition = move.origin_partition % link.cluster.known[move.topic].partitions
-        report = partial(self._reported, move, alone)
-        if alone:
-            writer = link.lone_writer
-        else:
-            writer = link.writer if move.topic == self._names.due else link.thrifty_writer
-        writer.write(move.topic, partition, record.key, record.value, move.headers, report)
+    def _write(self, moves: list[Move], alone: bool) -> None:
+        link, reported = self._link, self._reported
+        for topic, to_topic in groupby(moves, _topic):
+            if alone:
+                writer = link.lone_writer
+            else:
+                writer = link.writer if topic == self._names.due else link.thrifty_writer
+            count = link.cluster.known[topic].partitions
+            writer.write(
+                (
+                    topic,
+                    (move.origin_partition % count, move.record.key, move.record.value, move.headers),
+                    partial(reported, move, alone),
+                )
+                for move in to_topic
+            )
 
     def _reported(self, move: Move, alone: bool, error: KafkaError | None, _: object) -> None:
         if error is not None:
             self._failed(move, alone, error)
             return
-        partition = move.record.partition
-        partition.busy -= 1
-        partition.finish([move.record])
-        if move.history is not None and move.history.reason:
-            self._announce(move.history)
-        if move.commit_at_once:
-            self._commit_soon()
+        if not self._confirmed:
+            asyncio.get_running_loop().call_soon(self._finish_confirmed)
+        self._confirmed.append(move)
+
+    def _finish_confirmed(self) -> None:
+        moves, self._confirmed = self._confirmed, []
+        for partition, group in groupby([move.record for move in moves], _partition):
+            records = list(group)
+            partition.busy -= len(records)
+            partition.finish(records)
+        for move in moves:
+            if move.history is not None and move.history.reason:
+                self._announce(move.history)
+            if move.commit_at_once:
+                self._commit_soon()
 
     def _failed(self, move: Move, alone: bool, error: KafkaError) -> None:
         if not move.record.partition.owned:
             return
         # The broker refuses a batch as a whole, so only a record that is refused alone is too large.
         if too_large(error) and not alone:
-            self._write(move, True)
+            self._write([move], True)
             return
         self._tally.forward_errors[error.name()] += 1
         if too_large(error) and not (move.dead and move.dead.stub):
-            self._write(stubs.stub(move, self._names), False)
+            self._write([stubs.stub(move, self._names)], False)
             return
         self._log.error(
             "a copy was refused; its record stays uncommitted and the copy is tried again",
@@ -87,7 +111,7 @@ class Forwarder:
         refused, self._refused = self._refused, []
         for move, alone in refused:
             if move.record.partition.owned:
-                self._write(move, alone)
+                self._write([move], alone)
 
     def _announce(self, dead: History) -> None:
         self._tally.dead(dead)

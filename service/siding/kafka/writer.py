@@ -16,6 +16,7 @@ from siding.kafka.errors import NoPermission, translate
 Report = Callable[[KafkaError | None, Any], None]
 # Partition, key, value and headers.
 Copy = tuple[int, bytes | None, bytes | None, Headers]
+Sending = tuple[str, Copy, Report]  # to a topic
 
 _REPORT_INTERVAL = 0.02
 _AWAITED_INTERVAL = 0.001
@@ -38,16 +39,8 @@ class Writer:
             self._producer = self._make()
         return self._producer
 
-    def write(
-        self,
-        topic: str,
-        partition: int,
-        key: bytes | None,
-        value: bytes | None,
-        headers: Headers,
-        report: Report,
-    ) -> None:
-        self._produce(topic, partition, key, value, headers, report)
+    def write(self, sendings: Iterable[Sending]) -> None:
+        self._produce(sendings)
         if self._timer is None:
             self._timer = self._loop.call_later(_REPORT_INTERVAL, self._collect_reports)
 
@@ -62,9 +55,9 @@ class Writer:
             if error is not None:
                 errors[number] = error
 
-        for number, copy in copies:
-            waiting += 1
-            self._produce(topic, *copy, partial(report, number))
+        sendings = [(topic, copy, partial(report, number)) for number, copy in copies]
+        waiting += len(sendings)
+        self._produce(sendings)
         producer = self._producer
         while waiting and producer is not None:
             await asyncio.sleep(_AWAITED_INTERVAL)
@@ -76,22 +69,16 @@ class Writer:
         if self._producer is not None:
             self._poll(self._producer, "write to any topic")
 
-    def _produce(
-        self,
-        topic: str,
-        partition: int,
-        key: bytes | None,
-        value: bytes | None,
-        headers: Headers,
-        report: Report,
-    ) -> None:
-        try:
-            # By position, since the client is slow to parse keywords.
-            self.open().produce(topic, value, key, partition, report, None, 0, headers)  # type: ignore[arg-type]
-        except BufferError:
-            self._loop.call_soon(report, KafkaError(KafkaError._QUEUE_FULL), None)
-        except KafkaException as exception:
-            self._loop.call_soon(report, exception.args[0], None)
+    def _produce(self, sendings: Iterable[Sending]) -> None:
+        for topic, (partition, key, value, headers), report in sendings:
+            producer = self.open() if self._producer is None else self._producer
+            try:
+                # By position, since the client is slow to parse keywords.
+                producer.produce(topic, value, key, partition, report, None, 0, headers)  # type: ignore[arg-type]
+            except BufferError:
+                self._loop.call_soon(report, KafkaError(KafkaError._QUEUE_FULL), None)
+            except KafkaException as exception:
+                self._loop.call_soon(report, exception.args[0], None)
 
     def _poll(self, producer: Producer, doing: str) -> None:
         try:

@@ -65,11 +65,15 @@ class Intake:
             records = [record for record in records if not partition.is_skipped(record)]
         if not (records and partition.active):
             return
+        stubs = [i for i, record in enumerate(records) if record.history is not None and record.history.stub]
+        if not (stubs or self._guards.may_wait or partition in self._tasks):
+            self._admit(partition, *self._guards.check_size(records))
+            return
         if partition not in self._tasks:
             self._waiting[partition] = deque()
             self._tasks[partition] = tasks.spawn(self._pass_on(partition))
-        stubs = [i for i, record in enumerate(records) if record.history and record.history.stub and i]
-        self._waiting[partition] += (records[a:b] for a, b in pairwise([0, *stubs, len(records)]))
+        cuts = sorted({0, *stubs, len(records)})
+        self._waiting[partition] += (records[a:b] for a, b in pairwise(cuts))
 
     async def _pass_on(self, partition: Partition) -> None:
         waiting = self._waiting[partition]

@@ -156,7 +156,8 @@ class Router(Listener):
         self._announcer.announce(now)
         if calls:
             self._handler.send(calls, now)
-        self._forwarder.forward(dispatcher.take_moves())
+        if moves := dispatcher.take_moves():
+            self._forwarder.forward(moves)
         if dispatcher.starving():
             self._source.inflow.want_more()
         if dispatcher.quarantine and dispatcher.quarantine.needs_commit():
