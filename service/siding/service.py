@@ -29,8 +29,6 @@ from siding.scheduler.scheduler import Scheduler
 log = structlog.get_logger()
 
 ROLES = ("router", "scheduler")
-_STATE_INTERVAL = 0.5
-_IDLE_WAITS_BETWEEN_DESCRIBES = 100
 # The read-ahead holds many small objects and makes few cycles, so collecting often only costs time.
 _GC_THRESHOLD = 100_000
 
@@ -52,6 +50,7 @@ class Service:
     async def start(self) -> None:
         """Nothing is consumed until every route has its handler and its topics."""
         link = self._link
+        link.open_writers()
         await asyncio.gather(
             *(loop.open() for loop in self._loops if isinstance(loop, Router)), self._prepare()
         )
@@ -107,7 +106,7 @@ class Service:
 
     async def _follow_state(self) -> None:
         while True:
-            await asyncio.sleep(max(_STATE_INTERVAL, self._link.idle_wait))
+            await asyncio.sleep(self._link.tempo.state_interval)
             with suppress(KafkaTrouble, Denied):  # the clients log what is wrong
                 await state_log.catch_up(self._link, self._state_logs)
 
@@ -118,7 +117,7 @@ class Service:
         needed = {name for r in self._routes for name in (r.topic, *(n.name for n in needs(r)))}
         missing: set[str] = set()
         while True:
-            await asyncio.sleep(self._link.idle_wait * _IDLE_WAITS_BETWEEN_DESCRIBES)
+            await asyncio.sleep(self._link.tempo.survey_interval)
             with suppress(KafkaTrouble, Denied):
                 found = await cluster.describe(ids)
                 # One broker may not know a topic yet, so it has to be missing twice.

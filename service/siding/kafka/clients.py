@@ -15,6 +15,7 @@ from siding.kafka import msk, properties
 from siding.kafka.login import is_refusal, require_whole
 from siding.kafka.rebootstrap import AdminClient, Consumer, Producer
 from siding.kafka.redaction import redact, secrets_of
+from siding.kafka.tempo import Tempo
 
 log = structlog.get_logger()
 Client = TypeVar("Client")
@@ -38,16 +39,7 @@ _CONSUMER = {
     "enable.partition.eof": True,
     "auto.offset.reset": "error",
 }
-_READER_DEFAULTS = {
-    # A partition that is resumed waits for the fetch that is under way.
-    "fetch.wait.max.ms": 100,
-    "fetch.queue.backoff.ms": 10,
-    "fetch.error.backoff.ms": 100,
-    # The client's own queue stays short: it is outside the read-ahead, and the partitions share it.
-    "queued.min.messages": 10_000,
-    "queued.max.messages.kbytes": 4096,
-    "max.partition.fetch.bytes": 256 << 10,
-}
+_READER_DEFAULTS = {**Tempo().reader_properties, "fetch.queue.backoff.ms": 10, "fetch.error.backoff.ms": 100}
 _SESSION = {"session.timeout.ms": 10_000}
 _CLASSIC_DEFAULTS = {"partition.assignment.strategy": "cooperative-sticky", **_SESSION}
 _PRODUCER = {"enable.idempotence": True, "acks": "all", "allow.auto.create.topics": False}
@@ -103,14 +95,13 @@ class Clients:
             _CONSUMER | {"group.id": group},
         )
 
-    def member(self, group: str, topic: str, drain_timeout: float, idle_wait: float = 0) -> Consumer:
-        slowness = max(1, round(3 * idle_wait))
+    def member(self, group: str, topic: str, drain_timeout: float, tempo: Tempo) -> Consumer:
         # The member does not poll while it waits for calls in flight.
         defaults: dict[str, Any] = {"max.poll.interval.ms": min(int(drain_timeout + 300) * 1000, 86_400_000)}
-        defaults["topic.metadata.refresh.interval.ms"] = 10_000 * slowness
+        defaults["topic.metadata.refresh.interval.ms"] = 10 * tempo.heartbeat_ms
         if self._classic:
             session = self._properties.get("session.timeout.ms", "")
-            heartbeat = 1000 * slowness
+            heartbeat = tempo.heartbeat_ms
             if session.isdecimal():
                 heartbeat = min(heartbeat, int(session) // 3 or 1)
             defaults |= _CLASSIC_DEFAULTS | {"heartbeat.interval.ms": heartbeat}
@@ -127,7 +118,7 @@ class Clients:
         stand_in = Clients(properties.disconnected(self._properties))
         stand_in._hooks = {"log_level": 0, "error_cb": lambda _: None}
         stand_in.producer("prompt")
-        stand_in.member("rehearsal", "rehearsal", 0).close()
+        stand_in.member("rehearsal", "rehearsal", 0, Tempo()).close()
         stand_in.reader("rehearsal").close()
 
     def _make(

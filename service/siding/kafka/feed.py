@@ -26,7 +26,6 @@ log = structlog.get_logger()
 COMMIT_INTERVAL = 1.0
 LAST_COMMIT_SECONDS = 5.0
 _RETRY_SECONDS = 0.1
-_WAITS_PER_WATCH = 100
 _DOUBT_SECONDS = 15.0
 _PARTITION_GONE = ("_ASSIGNMENT_LOST", "UNKNOWN_MEMBER_ID", "FENCED_MEMBER_EPOCH")
 _PASSING = (
@@ -64,8 +63,8 @@ class Feed:
         self.in_group = False
         self.partitions: dict[Place, Partition] = {}
         self.first_offsets: Mapping[Place, int] = {}  # for partitions without a commit; else the earliest
-        reader = partial(link.clients.reader, names.own_group("read"), link.reader_defaults)
-        self.inflow = Inflow(reader, link.idle_wait, listener, names.source in topics, self.commit_soon)
+        reader = partial(link.clients.reader, names.own_group("read"), link.tempo.reader_properties)
+        self.inflow = Inflow(reader, link.tempo.idle_wait, listener, names.source in topics, self.commit_soon)
         self._link = link
         self._topics = topics
         self._listener = listener
@@ -78,15 +77,13 @@ class Feed:
         self._failed_at = -math.inf
         self._commit_lock = asyncio.Lock()
         self._commit_wanted = asyncio.Event()
-        member = link.clients.member(group, topics[0], drain_timeout, link.idle_wait)
+        member = link.clients.member(group, topics[0], drain_timeout, link.tempo)
         self._membership = Membership(
-            member, group, link.clients.cooperative, link.idle_wait, self._assigned, self._release
+            member, group, link.clients.cooperative, link.tempo.idle_wait, self._assigned, self._release
         )
         self.read_commits = self._membership.committed
         self._committer = tasks.spawn(self._keep_committing())
-        self._watchdog = tasks.spawn(
-            watch_reading(self.inflow, link.cluster, link.idle_wait * _WAITS_PER_WATCH)
-        )
+        self._watchdog = tasks.spawn(watch_reading(self.inflow, link.cluster, link.tempo.survey_interval))
 
     def join(self) -> None:
         if not (self._subscribed or self._closing):
@@ -179,19 +176,18 @@ class Feed:
                     await asyncio.sleep(_RETRY_SECONDS)
                     self.commit_soon()
 
-    @property
-    def _in_doubt(self) -> bool:
-        """A recovering broker may still store a commit that timed out, over a newer one."""
-        return asyncio.get_running_loop().time() < self._failed_at + _DOUBT_SECONDS
-
     async def _commit_progress(self) -> None:
         self._listener.committing(self.partitions.values())
-        await self._commit([p for p in self.partitions.values() if self._in_doubt or not p.is_committed()])
+        await self._commit(self.partitions.values())
         self.inflow.resume_where_possible()
         self._listener.committed()
 
-    async def _commit(self, partitions: list[Partition], closing: bool = False) -> None:
-        in_doubt, checkpoints = self._in_doubt, {p: p.checkpoint(closing) for p in partitions}
+    async def _commit(self, partitions: Iterable[Partition], closing: bool = False) -> None:
+        # A recovering broker may still store a commit that timed out, over a newer one.
+        in_doubt = asyncio.get_running_loop().time() < self._failed_at + _DOUBT_SECONDS
+        checkpoints = {
+            p: p.checkpoint(closing) for p in partitions if closing or in_doubt or not p.is_committed()
+        }
         changed = {p: now for p, now in checkpoints.items() if in_doubt or now != p.committed}
         if not changed:
             return

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 
 from confluent_kafka import Consumer
 
@@ -15,6 +16,8 @@ _RESUME_INTERVAL = 0.02
 
 
 class Recipient(ABC):
+    looks_per_wait = 50  # how often the reader looks for records while they flow
+
     @abstractmethod
     def arrived(self, partition: Partition, records: list[Record]) -> None:
         """Each record is in the partition's ledger, and stays there until it is finished."""
@@ -41,8 +44,8 @@ class Inflow:
         self._stopped: set[Partition] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._paced = paced
-        self._new_consumer, self._idle_wait = new_consumer, idle_wait
-        self._reader = Reader(new_consumer(), idle_wait, self._take)
+        self._new_reader = partial(Reader, new_consumer, idle_wait, recipient.looks_per_wait, self._take)
+        self._reader = self._new_reader()
 
     def want_more(self) -> None:
         self._reader.want_more()
@@ -56,7 +59,7 @@ class Inflow:
         return {tap: partition.ledger.next for partition, tap in self._taps.items()} if ran_dry else {}
 
     def replace_reader(self) -> None:
-        replaced, self._reader = self._reader, Reader(self._new_consumer(), self._idle_wait, self._take)
+        replaced, self._reader = self._reader, self._new_reader()
         tasks.spawn(replaced.close())
         self._stopped.update(self._taps)
         self._taps.clear()

@@ -11,6 +11,7 @@ from siding.kafka.clients import Clients
 from siding.kafka.cluster import Cluster
 from siding.kafka.errors import KafkaTrouble
 from siding.kafka.scanner import Scanner
+from siding.kafka.tempo import Tempo
 from siding.kafka.writer import Writer
 
 log = structlog.get_logger()
@@ -19,15 +20,7 @@ Result = TypeVar("Result")
 
 class Link:
     def __init__(self, clients: Clients, cluster: Cluster, scanner_group: str, routes: int = 1) -> None:
-        # How long an idle client waits, and so how soon it heeds a change. Each route has several clients.
-        self.idle_wait = min(max(routes / 20, 0.1), 1.0)
-        self.reader_defaults = {
-            "fetch.wait.max.ms": min(max(5 * routes**2, 100), 2000),  # a resumed partition waits this long
-            "topic.metadata.refresh.interval.ms": round(self.idle_wait * 100_000),
-            # The clients' own queues are outside the read-ahead, so the routes share one allowance.
-            "queued.min.messages": max(10_000 // routes, 1000),
-            "queued.max.messages.kbytes": max(4096 // routes, 1024),
-        }
+        self.tempo = Tempo(routes)
         self.clients = clients
         self.cluster = cluster
         self.scanner = Scanner(clients, scanner_group)
@@ -36,11 +29,13 @@ class Link:
         self.lone_writer = Writer(clients, "alone")
         self.read_ahead = ReadAhead()
 
-    async def keep_serving(self) -> None:
-        """The clients that have no thread of their own need polling, also while they are idle."""
-        # A new producer takes half a second to get its id, for which a due record should not wait.
+    def open_writers(self) -> None:
+        """A new producer takes half a second to get its id, for which a due record should not wait."""
         self.writer.open()
         self.thrifty_writer.open()
+
+    async def keep_serving(self) -> None:
+        """The clients that have no thread of their own need polling, also while they are idle."""
         while True:
             for client in (self.cluster, self.scanner, self.writer, self.thrifty_writer, self.lone_writer):
                 client.serve()

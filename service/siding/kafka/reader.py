@@ -19,9 +19,7 @@ from siding.kafka.errors import translate
 log = structlog.get_logger()
 
 _LIST_LENGTH = 1000
-_UNASKED_INTERVAL = 0.1
 _FLOW_SECONDS = 0.06
-_LOOKS_PER_WAIT = 50
 
 
 @dataclass(eq=False)
@@ -40,18 +38,25 @@ class Chunk(NamedTuple):
 
 
 class Reader:
-    """Takes the next list when it is wanted, and otherwise ten times a second.
+    """Takes the next list when it is wanted, and otherwise after each `idle_wait`.
 
     A fast handler so keeps the read-ahead short. Under a slow one the partitions fill up and are stopped one
     by one, so that a long backlog in one does not keep the others waiting in the client's shared queue.
 
-    While records flow, the event loop takes them from the client itself: handing the interpreter's lock to
-    another thread and back costs more than a short list does. A thread only waits for the flow to start.
+    While records flow, the event loop looks for them itself: handing the interpreter's lock to another
+    thread and back costs more than a short list does. A thread only waits for the flow to start.
     """
 
-    def __init__(self, consumer: Consumer, idle_wait: float, deliver: Callable[[list[Chunk]], None]) -> None:
-        self._consumer = consumer
+    def __init__(
+        self,
+        new_consumer: Callable[[], Consumer],
+        idle_wait: float,
+        looks_per_wait: int,
+        deliver: Callable[[list[Chunk]], None],
+    ) -> None:
+        self._consumer = new_consumer()
         self._idle_wait = idle_wait
+        self._look_interval = idle_wait / looks_per_wait
         self._deliver = deliver
         self._changes: dict[Place, Tap | None] = {}
         self._taps: dict[Place, Tap] = {}
@@ -93,9 +98,9 @@ class Reader:
                 flowing_until = loop.time() + _FLOW_SECONDS
                 self._wanted.clear()
                 self._deliver(chunks)
-                await tasks.wait_for(self._wanted, _UNASKED_INTERVAL)
+                await tasks.wait_for(self._wanted, self._idle_wait)
             if loop.time() < flowing_until:
-                await asyncio.sleep(0 if len(pulled) >= _LIST_LENGTH else self._idle_wait / _LOOKS_PER_WAIT)
+                await asyncio.sleep(0 if len(pulled) >= _LIST_LENGTH else self._look_interval)
         await loop.run_in_executor(thread, self._consumer.close)
         thread.shutdown(wait=False)
 

@@ -17,6 +17,8 @@ _TICK, _LONGEST_SLEEP = 0.008, 1.0
 
 
 class Scheduler(Listener):
+    looks_per_wait = 5  # its records are going to wait anyway
+
     def __init__(
         self, link: Link, route: Route, topics: list[str], tally: Tally, drain_timeout: float
     ) -> None:
