@@ -36,8 +36,8 @@ def names_option(flag, known):
 @click.command()
 @names_option("--rows", [*ROWS, dead_letters.NAME])
 @names_option("--systems", list(SYSTEMS))
-@click.option("--wide", is_flag=True, help="Run Siding alone on other shapes of work: the rows from 10kB on.")
-@click.option("--rounds", type=click.IntRange(1), help="Default: 2 for the first five rows, 1 for the rest.")
+@click.option("--wide", is_flag=True, help="Run Siding alone on the rows from plain on.")
+@click.option("--rounds", type=click.IntRange(1), help="Default: 3 for the first five rows, 1 for the rest.")
 @click.option("--scale", type=click.FloatRange(0.25, 10), default=1.0, help="Multiplies the length of a run.")
 @click.option(
     "--json", "json_file", type=click.File("w", lazy=False), help="Write every round's figures here."
@@ -48,9 +48,9 @@ def names_option(flag, known):
 def main(rows, systems, wide, rounds, scale, json_file, kafka):
     """Run Siding and its peers in turn, on one broker and one application.
 
-    A run takes a backlog for 4 s (20 s on a JVM, 11 s or more for retries or latency), and its later half is
+    A run takes a backlog for 8 s (20 s on a JVM, 11 s or more for retries or latency), and its later half is
     measured. It then goes on, unmeasured, until every record up to the furthest one delivered in each
-    partition has been handled; if one never is, the benchmark fails.
+    partition has been handled; if one never is, the benchmark fails. A wide row is timed to the end of its backlog.
 
     A cell has the median of the rounds, above their range. CPU and memory are sums over the system's
     processes. A retry is due 5 s after the application failed it.

@@ -14,6 +14,7 @@ import msgspec
 import uvloop
 
 from bench.functions import WAIT, tally
+from bench.tally import NUMBER
 
 HANDLED = b"HTTP/1.1 204 No Content\r\n\r\n"
 FAILED = b"HTTP/1.1 500 Internal Server Error\r\nContent-Length: 0\r\n\r\n"
@@ -75,7 +76,8 @@ class Connection(asyncio.Protocol):
         self.write = transport.write
 
     def on_body(self, part):
-        self.body += part
+        if self.batches or len(self.body) < NUMBER.stop:  # Of a single record, only its number is read.
+            self.body += part
 
     def on_message_complete(self):
         body, self.body = self.body, b""

@@ -5,6 +5,8 @@ from statistics import median
 from rich import box
 from rich.table import Table
 
+from bench.rows import CEILING
+
 RATE = "records_a_second"
 COLUMNS = {
     RATE: ("Records/s", ",.0f"),
@@ -29,7 +31,7 @@ def summary(figures):
 
 
 def ratios(row, results):
-    """Siding's median rate over that of the fastest peer, and over its own on the row it is set against."""
+    """Siding's median rate over that of the fastest peer."""
     if row.pace or "siding" not in results[row.name]:
         return {}
     own = median(values(results[row.name]["siding"], RATE))
@@ -37,9 +39,8 @@ def ratios(row, results):
         system: median(values(runs, RATE))
         for system, runs in results.get(row.against or row.name, {}).items()
     }
-    peers = sorted(rates.keys() - {"siding"}, key=rates.get)
-    others = peers[-1:] + (["siding"] if row.against and "siding" in rates else [])
-    return {f"{other} on {row.against or row.name}": own / rates[other] for other in others}
+    peers = sorted(rates.keys() - {"siding", CEILING}, key=rates.get)
+    return {f"{other} on {row.against or row.name}": own / rates[other] for other in peers[-1:]}
 
 
 def table(row, results):

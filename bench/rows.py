@@ -1,15 +1,16 @@
 """The work that is measured, as data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 RETRY_DELAY = 5
 
 JVM_PEERS = ("spring", "parallel-consumer")
+CEILING = "bare"  # Runs like a peer, but is none.
 
 
 @dataclass(frozen=True)
 class Source:
-    """A run ends by the clock, so `records` only has to outlast the fastest system."""
+    """Where a run ends by the clock, `records` only has to outlast the fastest system."""
 
     records: int = 4_000_000
     topics: int = 1
@@ -37,25 +38,30 @@ class Row:
     function: str | None = None  # A name in functions.py, called in place of the HTTP application.
     beside: bool = False
     pace: int | None = None  # Records a second, produced during the run in place of a backlog.
+    drained: bool = False  # The whole backlog is timed, from its first delivery to its last.
 
 
 def python(name, title, function, **more):
     return Row(name, f"Python {title}", ("faststream",), function=function, **more)
 
 
-def wide(name, title, records=1_000_000, **shape):
-    return Row(name, title, source=Source(records, **shape))
+def wide(name, title, records=100_000, https=False, application="application", **shape):
+    """The row at its usual size, and at ten times that."""
+    usual = Row(name, title, https=https, application=application, drained=True)
+    return [
+        replace(usual, name=name + suffix, title=f"{title}, {size:,} records", source=Source(size, **shape))
+        for suffix, size in (("", records), ("-x10", 10 * records))
+    ]
 
 
 SLOW = {"wait": 0.01, "concurrency": 1024}
 
 MAIN = [
-    Row("instant", "Instant handler, 64 in flight", JVM_PEERS, rounds=2),
-    Row("10ms", "10 ms handler, 1,024 in flight", JVM_PEERS, rounds=2, **SLOW),
-    Row("fail-1", "1% fail once", JVM_PEERS, rounds=2, failing=0.01),
-    Row("fail-10", "10% fail once", JVM_PEERS, rounds=2, failing=0.1),
-    Row("batch", "Batches of 100", against="instant", rounds=2, batch=100),
-    Row("avro", "Avro checking on", against="instant", source=Source(1_000_000, avro=True)),
+    Row("instant", "Instant handler, 64 in flight", (*JVM_PEERS, CEILING), rounds=3),
+    Row("10ms", "10 ms handler, 1,024 in flight", JVM_PEERS, rounds=3, **SLOW),
+    Row("fail-1", "1% fail once", JVM_PEERS, rounds=3, failing=0.01),
+    Row("fail-10", "10% fail once", JVM_PEERS, rounds=3, failing=0.1),
+    Row("batch", "Batches of 100", against="instant", rounds=3, batch=100),
     python("coroutine", "coroutine, instant", "coroutine"),
     python("coroutine-10ms", "coroutine, 10 ms", "coroutine", **SLOW),
     python("function", "function, instant", "plain"),
@@ -66,16 +72,18 @@ MAIN = [
 ]
 
 WIDE = [
-    wide("10kB", "10 kB values", 160_000, value_bytes=10_000),
-    wide("1MB", "1 MB values", 2_400, value_bytes=1_000_000),
-    wide("headers", "Ten headers", headers=10),
-    wide("null-keys", "Null keys", keys="null"),
-    wide("one-key", "One key on one partition", keys="one", partitions=1),
-    wide("hot-key", "One key has half of a partition", keys="hot"),
-    wide("skewed-keys", "Skewed keys", keys="skewed"),
-    wide("1-partition", "1 partition", partitions=1),
-    wide("200-partitions", "200 partitions", partitions=200),
-    wide("20-routes", "20 routes", topics=20),
-    Row("https", "https", https=True),
-    Row("fastapi", "FastAPI as the application", application="framework"),
+    *wide("plain", "200-byte values"),
+    *wide("10kB", "10 kB values", 20_000, value_bytes=10_000),
+    *wide("1MB", "1 MB values", 240, value_bytes=1_000_000),
+    *wide("headers", "Ten headers", headers=10),
+    *wide("null-keys", "Null keys", keys="null"),
+    *wide("one-key", "One key on one partition", 20_000, keys="one", partitions=1),
+    *wide("hot-key", "One key has half of a partition", keys="hot"),
+    *wide("skewed-keys", "Skewed keys", keys="skewed"),
+    *wide("1-partition", "1 partition", partitions=1),
+    *wide("200-partitions", "200 partitions", partitions=200),
+    *wide("20-routes", "20 routes", topics=20),
+    *wide("https", "https", https=True),
+    *wide("avro", "Avro checking on", avro=True),
+    *wide("fastapi", "FastAPI as the application", 10_000, application="framework"),
 ]

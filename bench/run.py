@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from time import monotonic, sleep
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from bench.tally import FRESH, TIMED, Tally
 from bench.topics import numbers_by_partition
 
 SAMPLE_EVERY = 0.25
+LOOK_EVERY = 0.02
 PATIENCE = 60
 
 
@@ -26,7 +28,7 @@ class Sample(NamedTuple):
 
 def duration(row, system, scale):
     """Seconds from the first delivery to the end. On two cores a JVM compiles for 10 s."""
-    seconds = scale * (20 if system in JVM_PEERS else 4)
+    seconds = scale * (20 if system in JVM_PEERS else 8)
     # The later half must have retries coming back throughout, and nothing that piled up during start-up.
     return max(seconds, 2 * RETRY_DELAY + 1) if row.failing or row.pace else seconds
 
@@ -67,6 +69,21 @@ class Watch:
         self.started = monotonic()
         self._until(self._first_delivery, lambda: "nothing was delivered")
         self.first = self._first_delivery()
+        if self.row.drained:
+            self._drain()
+        else:
+            self._run_for(seconds)
+
+    def _drain(self):
+        while (now := self._sample()).done < self.row.source.records:
+            self._until(partial(self._has_moved_on, now), lambda: "no more records were handled")
+        self.window, self.reached = (self.samples[0], now), self.partitions
+
+    def _has_moved_on(self, last):
+        done = self.tally.done()
+        return done == self.row.source.records or (done > last.done and monotonic() > last.at + SAMPLE_EVERY)
+
+    def _run_for(self, seconds):
         # The end of a source is no steady state: partitions run dry, and only retries are left.
         enough = 0.9 * self.row.source.records * (1 - self.row.failing)
         while (now := self._sample()).at < self.first + seconds and now.done < enough:
@@ -92,7 +109,7 @@ class Watch:
             self._check_alive()
             if monotonic() > deadline:
                 raise BenchError(f"{complaint()} within {PATIENCE} s")
-            sleep(0.1)
+            sleep(LOOK_EVERY)
 
     def _check_alive(self):
         if self.process.poll() is not None:

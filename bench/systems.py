@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import builds
-from bench.rows import JVM_PEERS, RETRY_DELAY, Row
+from bench.rows import CEILING, JVM_PEERS, RETRY_DELAY, Row
 from bench.topics import SCHEMA
 
 HEAPS = {"spring": "512m", "parallel-consumer": "1g"}
@@ -78,9 +78,14 @@ def faststream(job, lists=False):
     return [builds.faststream(), "-m", "bench.peers.faststream.main", json.dumps(settings)]
 
 
+def bare(job):
+    return [sys.executable, "-m", "bench.bare", str(job.port), str(job.row.concurrency)]
+
+
 SYSTEMS = {
     "siding": siding,
     **{name: partial(java, name) for name in JVM_PEERS},
     "faststream": faststream,
     "faststream-lists": partial(faststream, lists=True),
+    CEILING: bare,
 }
