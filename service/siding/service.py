@@ -17,8 +17,8 @@ from siding.core.quarantine import Floor
 from siding.core.tally import Tally
 from siding.handlers.kinds import process_of
 from siding.kafka import provision, state_log
+from siding.kafka.committer import LAST_COMMIT_SECONDS
 from siding.kafka.errors import Denied, KafkaTrouble
-from siding.kafka.feed import LAST_COMMIT_SECONDS
 from siding.kafka.link import Link, patiently
 from siding.kafka.state_log import StateLog
 from siding.observe.view import RouteView

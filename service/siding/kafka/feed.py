@@ -1,7 +1,6 @@
 """The partitions that a consumer group gives this process: opened, read, committed and given up."""
 
 import asyncio
-import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -9,12 +8,12 @@ from functools import partial
 import structlog
 
 from siding import tasks
-from siding.core import checkpoint
 from siding.core.names import Names
 from siding.core.opening import starting_point
 from siding.core.partition import Partition
 from siding.core.record import Place
 from siding.core.tally import Tally
+from siding.kafka.committer import PASSING, RETRY_SECONDS, Committer
 from siding.kafka.errors import KafkaTrouble
 from siding.kafka.inflow import Inflow, Recipient
 from siding.kafka.link import Link
@@ -24,14 +23,6 @@ from siding.kafka.watchdog import watch_reading
 log = structlog.get_logger()
 
 COMMIT_INTERVAL = 1.0
-LAST_COMMIT_SECONDS = 5.0
-_RETRY_SECONDS = 0.1
-_DOUBT_SECONDS = 15.0
-_PARTITION_GONE = ("_ASSIGNMENT_LOST", "UNKNOWN_MEMBER_ID", "FENCED_MEMBER_EPOCH")
-_PASSING = (
-    *("REBALANCE_IN_PROGRESS", "ILLEGAL_GENERATION", "STALE_MEMBER_EPOCH", "_ASSIGNMENT_LOST"),
-    *("NOT_LEADER_FOR_PARTITION", "UNKNOWN_TOPIC_OR_PART", "LEADER_NOT_AVAILABLE"),
-)
 
 
 class Listener(Recipient):
@@ -73,8 +64,6 @@ class Feed:
         self._log = log.bind(group=group)
         self._subscribed = self._closing = False
         self._unopened: set[Place] = set()
-        self._metadata_limit = checkpoint.MAX_CHARACTERS
-        self._failed_at = -math.inf
         self._commit_lock = asyncio.Lock()
         self._commit_wanted = asyncio.Event()
         member = link.clients.member(group, topics[0], drain_timeout, link.tempo)
@@ -82,7 +71,8 @@ class Feed:
             member, group, link.clients.cooperative, link.tempo.idle_wait, self._assigned, self._release
         )
         self.read_commits = self._membership.committed
-        self._committer = tasks.spawn(self._keep_committing())
+        self._committer = Committer(self._membership.commit)
+        self._committing = tasks.spawn(self._keep_committing())
         self._watchdog = tasks.spawn(watch_reading(self.inflow, link.cluster, link.tempo.survey_interval))
 
     def join(self) -> None:
@@ -100,7 +90,7 @@ class Feed:
     async def close(self) -> None:
         self._subscribed, self._closing = False, True
         await self._release([*self.partitions, *self._unopened], lost=False)
-        self._committer.cancel()
+        self._committing.cancel()
         self._watchdog.cancel()
         await asyncio.gather(self._membership.close(), self.inflow.close())
 
@@ -132,7 +122,10 @@ class Feed:
         # Taken even with nothing to commit: no commit for these places may outlast this call.
         async with self._commit_lock:
             if partitions := [partition for partition in partitions if partition.owned]:
-                await self._last_commit(partitions)
+                try:
+                    await self._committer.commit_last(partitions)
+                except KafkaTrouble as trouble:
+                    self._log.warning("the last commit failed, so some work is repeated", error=str(trouble))
                 self._disown(partitions)
                 self._log.info("partitions released", partitions=_listed(p.place for p in partitions))
 
@@ -148,20 +141,6 @@ class Feed:
                 partition.disown()
                 del self.partitions[partition.place]
 
-    async def _last_commit(self, partitions: list[Partition]) -> None:
-        deadline = None
-        while True:
-            try:
-                return await self._commit(partitions, closing=True)
-            except KafkaTrouble as trouble:
-                # From the first failure: a commit waits out a whole rebalance, and is then refused as stale.
-                now = asyncio.get_running_loop().time()
-                deadline = deadline or now + LAST_COMMIT_SECONDS
-                if trouble.code in _PARTITION_GONE or now > deadline:
-                    self._log.warning("the last commit failed, so some work is repeated", error=str(trouble))
-                    return None
-            await asyncio.sleep(_RETRY_SECONDS)
-
     async def _keep_committing(self) -> None:
         while True:
             await tasks.wait_for(self._commit_wanted, tasks.until_tick(COMMIT_INTERVAL))
@@ -171,40 +150,16 @@ class Feed:
                     async with self._commit_lock:
                         await step()
                 except KafkaTrouble as trouble:
-                    if trouble.code not in _PASSING:
+                    if trouble.code not in PASSING:
                         self._log.warning("waiting for Kafka", error=str(trouble))
-                    await asyncio.sleep(_RETRY_SECONDS)
+                    await asyncio.sleep(RETRY_SECONDS)
                     self.commit_soon()
 
     async def _commit_progress(self) -> None:
         self._listener.committing(self.partitions.values())
-        await self._commit(self.partitions.values())
+        await self._committer.commit(self.partitions.values())
         self.inflow.resume_where_possible()
         self._listener.committed()
-
-    async def _commit(self, partitions: Iterable[Partition], closing: bool = False) -> None:
-        # A recovering broker may still store a commit that timed out, over a newer one.
-        in_doubt = asyncio.get_running_loop().time() < self._failed_at + _DOUBT_SECONDS
-        checkpoints = {
-            p: p.checkpoint(closing) for p in partitions if closing or in_doubt or not p.is_committed()
-        }
-        changed = {p: now for p, now in checkpoints.items() if in_doubt or now != p.committed}
-        if not changed:
-            return
-        commits = {
-            p.place: (now.offset, checkpoint.encode(now, p.topic_id, self._metadata_limit))
-            for p, now in changed.items()
-        }
-        try:
-            await self._membership.commit(commits)
-        except KafkaTrouble as trouble:
-            if trouble.code not in _PASSING:
-                self._failed_at = asyncio.get_running_loop().time()
-            if trouble.code == "OFFSET_METADATA_TOO_LARGE":
-                self._metadata_limit = max(len(metadata) for _, metadata in commits.values()) // 2
-            raise
-        for partition, now in changed.items():
-            partition.committed = now
 
     async def _open(self) -> None:
         if not (places := list(self._unopened)):
