@@ -1,9 +1,12 @@
 import json
+from functools import partial
 
 import pytest
 from hypothesis import strategies as st
 
+from siding import clock
 from siding.core.outcomes import Cause, Failure
+from siding.core.record import Now
 from siding.core.statuses import seconds_to_wait
 from siding.handlers.http.answer import Answer
 from tests.fuzz.answers import BATCH, CALL, FAILURES, SINGLE, Wire, answer
@@ -142,3 +145,32 @@ def test_a_connection_that_brought_more_than_its_answer_carries_no_other_call(su
     wire = Wire(SINGLE)
     wire.call([answer(200) + surplus])
     assert (wire.outcomes, wire.pool.idle, wire.pool.open) == ([None], [], set())
+
+
+def test_a_repeated_answer_means_what_it_first_did():
+    wire, answers = Wire(SINGLE), [answer(200), answer(500, b"one"), answer(500, b"two")] * 2
+    for whole in answers:
+        wire.call([whole])
+    assert [outcome and outcome.error for outcome in wire.outcomes] == [None, "one", "two"] * 2
+
+
+def test_a_known_answer_inside_another_is_only_its_body():
+    wire = Wire(SINGLE)
+    wire.call([answer(200)])
+    wire.call([answer(500, answer(200)).removesuffix(answer(200)), answer(200)])
+    assert [outcome and outcome.status for outcome in wire.outcomes] == [None, 500]
+
+
+def test_a_repeated_retry_after_date_means_less_with_time(monkeypatch):
+    wire = Wire(SINGLE)
+    for wall_ms in (WALL_MS, WALL_MS + 45_000):
+        monkeypatch.setattr(clock, "now", partial(Now, 0.0, wall_ms))
+        wire.call([answer(503, line=b"Retry-After: " + DATES[0].encode())])
+    assert [outcome.retry_after for outcome in wire.outcomes] == [60, 15]
+
+
+def test_few_answers_are_remembered_and_no_long_one():
+    wire = Wire(SINGLE)
+    for number in range(1000):
+        wire.call([answer(200, b"%d" % number * number)])
+        assert sum(map(len, wire.pool.meanings)) < 33_000
