@@ -50,7 +50,8 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
 
     A run takes a backlog for 8 s (20 s on a JVM, 11 s or more for retries or latency), and its later half is
     measured. It then goes on, unmeasured, until every record up to the furthest one delivered in each
-    partition has been handled; if one never is, the benchmark fails. A wide row is timed to the end of its backlog.
+    partition has been handled; if one never is, the benchmark fails. A wide row is timed to the end of its
+    backlog.
 
     A cell has the median of the rounds, above their range. CPU and memory are sums over the system's
     processes. A retry is due 5 s after the application failed it.

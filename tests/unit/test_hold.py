@@ -29,7 +29,8 @@ def test_a_success_between_failures_prevents_a_hold():
     rig.add(9)
     for setback in [ERROR, ERROR, None] * 3:
         rig.end(rig.start(), setback)
-    assert (rig.hold.begun, len(rig.copies())) == (0, 6)
+        assert rig.hold.since is None
+    assert len(rig.copies()) == 6
 
 
 def test_failed_retries_and_replays_start_no_hold():
@@ -37,14 +38,14 @@ def test_failed_retries_and_replays_start_no_hold():
     rig.add(2, attempts=1)
     rig.add(2, replays=1)
     rig.end(rig.start(), ERROR)
-    assert (rig.hold.begun, len(rig.copies())) == (0, 4)
+    assert (rig.hold.since, len(rig.copies())) == (None, 4)
 
 
 def test_an_instance_that_reads_only_parked_records_holds_too():
     rig = Rig(hold=Hold(3, patience=300))
     rig.add(10, attempts=0)
     rig.end(rig.start(), ERROR)
-    assert (rig.hold.begun, len(rig.copies())) == (1, 3)
+    assert (rig.hold.since, len(rig.copies())) == (rig.now.steady, 3)
 
 
 def test_the_first_probe_goes_at_once_with_the_newest_record_that_ordering_allows():
@@ -119,7 +120,7 @@ def test_rejections_neither_start_nor_end_a_hold():
     rig = Rig(hold=Hold(3))
     rig.add(4)
     rig.end(rig.start(), REJECTED)
-    assert (rig.hold.begun, len(rig.copies())) == (0, 4)
+    assert (rig.hold.since, len(rig.copies())) == (None, 4)
 
     rig = held()
     rig.end(rig.start(), REJECTED)
@@ -131,7 +132,7 @@ def test_rejections_count_when_asked():
     rig = Rig(hold=Hold(3, patience=300, count_rejections=True))
     rig.add(4)
     rig.end(rig.start(), REJECTED)
-    assert (rig.hold.begun, len(rig.copies())) == (1, 3)
+    assert (rig.hold.since, len(rig.copies())) == (rig.now.steady, 3)
 
 
 def test_holding_can_be_turned_off():

@@ -25,7 +25,6 @@ class Hold:
         """With `after` None the route never holds."""
         self.after = after
         self.since: float | None = None
-        self.begun = 0
         self.borrowed = False  # it holds only because another instance does
         self.last_failure: Failure | None = None
         self.next_probe_at = 0.0
@@ -89,7 +88,6 @@ class Hold:
         self.borrowed = borrowed
         if self.since is None:
             self.since = self.next_probe_at = now
-            self.begun += 1
             self.last_failure = failure
             self._probes.clear()
 

@@ -16,17 +16,17 @@ _INTERVAL = 2.0
 
 
 async def listen_for_holds(
-    link: Link, route: Route, feeds: list[Feed], hold: Hold, wake: Callable[[], None]
+    link: Link, route: Route, source: Feed, due: Feed, hold: Hold, wake: Callable[[], None]
 ) -> None:
     """Kafka is asked only while this instance has retries to serve and no success of its own to go by."""
     while True:
         await asyncio.sleep(tasks.until_tick(_INTERVAL))
-        source = link.cluster.known[route.topic]
-        asking = feeds[-1].partitions and hold.lacks_evidence(clock.now().steady)
-        others = [place for place in source.places() if place not in feeds[0].partitions] if asking else []
+        topic = link.cluster.known[route.topic]
+        asking = due.partitions and hold.lacks_evidence(clock.now().steady)
+        others = [place for place in topic.places() if place not in source.partitions] if asking else []
         with suppress(SidingError):  # what was last heard stands
-            commits = (await feeds[0].read_commits(others)).values() if others else ()
-            held = any(checkpoint.decode(metadata, offset, source.id).held for offset, metadata in commits)
+            commits = (await source.read_commits(others)).values() if others else ()
+            held = any(checkpoint.decode(metadata, offset, topic.id).held for offset, metadata in commits)
             if hold.borrowed:
                 wake()  # it may be about to end
             hold.hear(held, clock.now().steady)

@@ -61,7 +61,7 @@ class Router(Listener):
         # Each topic has a member of its own. With one, due retries would queue behind the source's backlog,
         # and the assignor, which evens out totals, may give one instance the source and another all of due.
         self.feeds = [Feed(link, names, route.group, [topic], self, tally, drain_timeout) for topic in topics]
-        self._source = self.feeds[0]
+        self._source, self._due = self.feeds[0], self.feeds[-1]  # one, where the source is its own due
         self._forwarder = Forwarder(link, names, tally, self._commit_soon)
         self._timer: asyncio.TimerHandle | None = None
         self._judging = False
@@ -88,7 +88,12 @@ class Router(Listener):
         if self._route.outage:
             self._listening = tasks.spawn(
                 listen_for_holds(
-                    self._link, self._route, self.feeds, self._dispatcher.hold, self._answers.wake
+                    self._link,
+                    self._route,
+                    self._source,
+                    self._due,
+                    self._dispatcher.hold,
+                    self._answers.wake,
                 )
             )
         self._answers.wake()
@@ -131,7 +136,7 @@ class Router(Listener):
             self._answers.wake()
         # Due joins only now: had it joined first, the source would wait for one more rebalance.
         if self._source.in_group and self._dispatcher.reachable:
-            self.feeds[-1].join()
+            self._due.join()
 
     def _commit_soon(self) -> None:
         for feed in self.feeds:
