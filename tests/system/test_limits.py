@@ -5,6 +5,7 @@ import json
 from tests.support.fates import fate
 from tests.support.responder import Responder
 from tests.support.route import Route
+from tests.support.secure_commands import Commands
 
 MEBIBYTE = 2**20
 
@@ -61,9 +62,14 @@ def test_headers_that_the_server_finds_too_large_are_a_rejection(new_route, sidi
     assert sorted(request.headers["siding-offset"] for request in app.received) == ["0", "3"]
 
 
-def test_too_many_partitions_are_refused_and_nothing_is_created(kafka, siding):
+def test_too_many_partitions_are_refused_and_nothing_is_created(kafka, tmp_path):
     source = kafka.topic(251)
     routes = [Route(source, kafka.name("billing"), None, {"tiers": []}) for _ in range(40)]
+    commands = Commands(tmp_path, kafka.settings, *routes)
 
-    assert "have 10040 partitions, and a process takes 10000" in siding.refusal(*routes)
+    for command in ("run", "check", "topics --create"):
+        outcome = commands.attempt(command)
+        assert outcome.code == 2
+        assert "have 10040 partitions, and a process takes 10000" in outcome.err
+    commands(f"check --route {source.name}:{routes[0].group}")
     assert kafka.topic_names() == {source.name}

@@ -8,7 +8,7 @@ from siding.cli import operating, options, output
 from siding.config.load import load
 from siding.config.models import Route
 from siding.core.errors import SetupError, SidingError
-from siding.operate.check import Finding, Inspection, check_files
+from siding.operate.check import Finding, Inspection, check_files, check_size
 from siding.operate.check_ladder import ladder
 from siding.operate.desk import OperatorLink
 
@@ -28,6 +28,7 @@ def check(config: Path, route: str | None, offline: bool, as_json: bool) -> None
     show = _print_json if as_json else _print
 
     async def inspect(link: OperatorLink) -> None:
+        await check_size(link.cluster, routes)
         levels = []
         for one in routes:
             findings = await Inspection(link.cluster, link.scanner, one, settings.routes).findings()

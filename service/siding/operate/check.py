@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -39,6 +40,12 @@ def check_files(properties: Mapping[str, str], routes: list[Route]) -> None:
             mistakes.append(str(error))
     if mistakes:
         raise SetupError("\n".join(dict.fromkeys(mistakes)))
+
+
+async def check_size(cluster: Cluster, routes: list[Route]) -> None:
+    """Raises SetupError if `run` would refuse these routes as too much for one process."""
+    with suppress(NoPermission):  # the route's inspection names it
+        provision.check_partitions(routes, await cluster.describe({route.topic for route in routes}))
 
 
 class Inspection:
