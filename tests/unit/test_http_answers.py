@@ -174,3 +174,9 @@ def test_few_answers_are_remembered_and_no_long_one():
     for number in range(1000):
         wire.call([answer(200, b"%d" % number * number)])
         assert sum(map(len, wire.pool.meanings)) < 33_000
+
+
+def test_a_head_that_passes_the_limit_says_so():
+    wire = Wire(SINGLE)
+    wire.call([b"HTTP/1.1 200 OK\r\n", *[b"Filler: " + b"x" * 1000 + b"\r\n"] * 70])
+    assert [outcome.error for outcome in wire.outcomes] == ["the answer's headers are too long"]

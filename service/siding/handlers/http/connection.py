@@ -12,6 +12,7 @@ from siding.handlers.http.answer import Answer
 from siding.handlers.interface import Answers
 
 _NOT_HTTP = Failure(Cause.ERROR, "the answer is not valid HTTP")
+_ENDLESS_HEAD = Failure(Cause.ERROR, "the answer's headers are too long")
 _REMEMBERED, _REMEMBERED_BYTES = 32, 1024
 
 
@@ -88,7 +89,7 @@ class Connection(asyncio.Protocol):
             self._earlier += data
             if len(self._earlier) > self._max_answer_bytes:
                 answer = Answer(self._earlier)
-                self.close(answer if answer.status else _NOT_HTTP)
+                self.close(answer if answer.status else _ENDLESS_HEAD)
         elif first_piece and self in self._pool.open and self._form.judges_by_answer_alone:
             self._pool.remember(data, self._meaning)
 
