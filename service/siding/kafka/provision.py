@@ -69,14 +69,20 @@ def check_partitions(routes: list[Route], found: Mapping[str, Topic]) -> None:
         )
 
 
-async def prepare(cluster: Cluster, routes: list[Route], always_create: bool = False) -> None:
-    """Creates nothing unless all is well with every route. Afterwards the cluster knows their topics."""
-    needed = [(route, need) for route in routes for need in needs(route)]
-    own = {need.name for route, need in needed if need.name != route.topic}
+async def find_topics(cluster: Cluster, routes: list[Route]) -> dict[str, Topic]:
+    """Those of the routes' topics that exist. Raises SetupError for a source that does not."""
+    own = {need.name for route in routes for need in needs(route) if need.name != route.topic}
     found = await cluster.describe(own | {route.topic for route in routes})
     # A route may read another's DLQ, which is then made first.
     if absent := [route.topic for route in routes if route.topic not in found and route.topic not in own]:
         raise SetupError("\n".join(f"the source topic {name} does not exist" for name in absent))
+    return found
+
+
+async def prepare(cluster: Cluster, routes: list[Route], always_create: bool = False) -> None:
+    """Creates nothing unless all is well with every route. Afterwards the cluster knows their topics."""
+    needed = [(route, need) for route in routes for need in needs(route)]
+    found = await find_topics(cluster, routes)
     check_partitions(routes, found)
     missing = [(route, need) for route, need in needed if need.name not in found]
     if listed := ", ".join(

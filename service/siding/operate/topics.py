@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from siding.config.models import Route
 from siding.config.needs import needs
-from siding.core.errors import SetupError
 from siding.kafka import provision
 from siding.kafka.cluster import Cluster, Topic
 
@@ -26,10 +25,7 @@ def offline(routes: list[Route]) -> list[Wanted]:
 
 
 async def online(cluster: Cluster, routes: list[Route]) -> list[Wanted]:
-    own = {wanted.name for wanted in offline(routes)}
-    found = await cluster.describe(own | {route.topic for route in routes})
-    if absent := [route.topic for route in routes if route.topic not in found and route.topic not in own]:
-        raise SetupError("\n".join(f"the source topic {name} does not exist" for name in absent))
+    found = await provision.find_topics(cluster, routes)
     sources = dict(found)
     configs = await cluster.configs({route.topic for route in routes if route.topic in found})
     listed: list[Wanted] = []
