@@ -19,7 +19,7 @@ from siding.operate.status import PartitionStatus, RouteStatus
 @options.route
 @output.json_option
 def status(config: Path, route: str | None, as_json: bool) -> None:
-    """Show each partition's lag and oldest record, and what waits where."""
+    """Show each partition's lag, and what waits where."""
     settings = load(config)
     routes = settings.select(route)
 

@@ -41,7 +41,7 @@ class History(Struct, gc=False):
     stub: bool = False
 
 
-class Decoding(NamedTuple):
+class Layout(NamedTuple):
     """The Avro schema that a value was checked against, and where in the value its data starts."""
 
     definition: str
@@ -59,7 +59,7 @@ class Record(Struct, eq=False):
     headers: bytes  # packed; see siding.core.headers
     size: int  # of key, value and headers
     history: History | None = None  # None until it first steps aside
-    schema: Decoding | None = None
+    schema: Layout | None = None
     sent_at: float = 0.0  # steady time; 0 while this process has not tried it
     batch_limit: int = sys.maxsize  # falls while a failed batch is narrowed down
     needs_new_connection: bool = False

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from io import BytesIO
 
-from siding.core.record import Decoding
+from siding.core.record import Layout
 from siding.handlers.avro.framing import STARTS
 from siding.handlers.avro.resolving import resolve
 from siding.handlers.avro.schemas import Excess, Hardened
@@ -36,7 +36,7 @@ class Decoder:
             raise BadSchema(f"{label} is not a usable Avro schema: {error!r:.300}") from None
         self._label = label
         definition = json.dumps(schema, separators=(",", ":"))
-        self.schemas = {start: Decoding(definition, start) for start in STARTS}
+        self.schemas = {start: Layout(definition, start) for start in STARTS}
 
     def fault(self, value: bytes, start: int) -> str | None:
         """Why `value[start:]` does not decode, if it does not."""
