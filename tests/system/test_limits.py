@@ -1,7 +1,11 @@
-"""What happens past a stated limit on answers, request headers and partitions."""
+"""What happens past a stated limit on answers, request headers, routes and partitions."""
 
 import json
+import resource
 
+import pytest
+
+from siding.config.load import MAX_ROUTES
 from tests.support.fates import fate
 from tests.support.responder import Responder
 from tests.support.route import Route
@@ -73,3 +77,32 @@ def test_too_many_partitions_are_refused_and_nothing_is_created(kafka, tmp_path)
         assert "have 10040 partitions, and a process takes 10000" in outcome.err
     commands(f"check --route {source.name}:{routes[0].group}")
     assert kafka.topic_names() == {source.name}
+
+
+@pytest.mark.alone
+def test_the_most_routes_run_under_the_usual_limit_of_open_files(kafka, new_route, new_app, siding):
+    source, app = kafka.topic(), new_app()
+    routes = [new_route(source=source, app=app, tiers=["15m"]) for _ in range(MAX_ROUTES)]
+    source.produce(fate("ok"))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))
+    try:
+        instance = siding.launch(*routes, kafka={"session.timeout.ms": 45_000, "heartbeat.interval.ms": None})
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+    app.wait_for_calls(MAX_ROUTES)
+    routes[-1].wait_until_committed()
+    import os
+    import time
+
+    time.sleep(4)
+    print(
+        "ZZ",
+        instance.peak_megabytes(),
+        len(os.listdir(f"/proc/{instance.process.pid}/fd")),
+        len(os.listdir(f"/proc/{instance.process.pid}/task")),
+        [e for e in instance.events() if e["level"] != "info"][:3],
+    )
+    instance.stop()
+    assert len(app.calls()) == MAX_ROUTES

@@ -1,8 +1,10 @@
 """`siding run`"""
 
 import asyncio
+import resource
 import signal
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -33,7 +35,15 @@ def run(config: Path, route: str | None, role: str | None) -> None:
     routes = settings.select(route)
     logs.configure()
     tracing.start()
+    _allow_open_files()
     run_to_exit(_serve(settings, routes, [role] if role else ROLES))
+
+
+def _allow_open_files() -> None:
+    """The usual 1,024 are too few for a dozen routes, or for a high concurrency."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS has no hard limit, and may refuse that as a soft one
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 async def _serve(settings: Settings, routes: list[Route], roles: Collection[str]) -> None:

@@ -16,7 +16,8 @@ from siding.config.explain import REQUIRED, explain
 from siding.config.mistakes import Key, Mistake, Origins, outwards
 from siding.config.models import Route, Settings
 
-MAX_ROUTES = 200
+# A route has up to six Kafka clients, and each takes one of the 1,024 thread keys that a process has.
+MAX_ROUTES = 100
 _VARIABLES = tuple(f"SIDING_{key.upper()}" for key in (*Settings.model_fields, "defaults"))
 
 
