@@ -28,6 +28,7 @@ _DEFAULTS = {
     "log_level": 4,
     "socket.keepalive.enable": True,
     "socket.nagle.disable": True,
+    "reconnect.backoff.ms": 20,  # a new client waits half of this before its second connection
     "reconnect.backoff.max.ms": 2000,
     # New partitions are noticed soon, but known ones are not forgotten during an outage.
     "topic.metadata.refresh.interval.ms": 10_000,

@@ -18,8 +18,6 @@ from siding.kafka.state_log import StateLog
 
 # Told how much of how much is done.
 Progress = Callable[[int, int], None]
-# A new client waits half of this before its second connection, and a command makes several clients in a row.
-_DEFAULTS = {"reconnect.backoff.ms": "20"}
 
 
 class Signature(TypedDict):
@@ -33,7 +31,7 @@ class OperatorLink(Link):
     @classmethod
     def of(cls, settings: Settings, route: Route) -> Self:
         """Needs a running event loop."""
-        clients = Clients(_DEFAULTS | settings.kafka)
+        clients = Clients(settings.kafka)
         return cls(clients, Admin(clients), route.names.own_group("read"))
 
 
