@@ -15,8 +15,9 @@ from siding.cli import options
 from siding.cli.process import run_to_exit
 from siding.config.load import load
 from siding.config.models import Route, Settings
+from siding.kafka.asker import TIMEOUT
 from siding.kafka.clients import Clients
-from siding.kafka.cluster import TIMEOUT, Cluster
+from siding.kafka.cluster import Cluster
 from siding.kafka.link import Link
 from siding.observe import logs, tracing
 from siding.observe.endpoints import Endpoints

@@ -2,7 +2,7 @@
 
 import base64
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -42,7 +42,7 @@ def printable(text: str, keep: str = "") -> str:
     )
 
 
-def exact(field: str, raw: bytes | None) -> dict[str, str | None]:
+def exact(field: str, raw: bytes | None) -> dict[str, Any]:
     """For JSON: bytes that are UTF-8 go as text, others as base64 under a second name."""
     if raw is None:
         return {field: None}

@@ -11,8 +11,7 @@ from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
 from siding.core.record import Place
-from siding.kafka.asker import CHANGE_TIMEOUT, Asker
-from siding.kafka.asker import TIMEOUT as TIMEOUT
+from siding.kafka.asker import CHANGE_TIMEOUT, TIMEOUT, Asker
 from siding.kafka.clients import Clients
 from siding.kafka.commits import Commits, read_commits
 from siding.kafka.errors import KafkaTrouble, NoPermission, translate

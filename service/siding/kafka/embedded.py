@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 from confluent_kafka import KafkaException, Producer
 
+from siding.kafka.asker import TIMEOUT
 from siding.kafka.clients import Clients
-from siding.kafka.cluster import TIMEOUT, Cluster, Topic
+from siding.kafka.cluster import Cluster, Topic
 
 
 class EmbeddedBroker:

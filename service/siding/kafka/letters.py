@@ -58,11 +58,8 @@ async def read_letters(
 
 def _letters_of(messages: list[Any], partition: Partition) -> list[Letter]:
     letters = []
-    for message in messages:
-        try:
-            headers = headers_of(message) or []
-        except (SystemError, UnicodeDecodeError):
-            headers = []
+    for message, found in zip(messages, headers_of(messages), strict=True):
+        headers = found or []
         offset, timestamp = message.offset(), message.timestamp()[1]
         letters.append(
             Letter(partition, offset, timestamp, message.key(), message.value(), headers, dict(headers))

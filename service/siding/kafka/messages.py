@@ -8,7 +8,7 @@ from typing import Any
 import structlog
 from confluent_kafka import Consumer, Message
 
-from siding.core.headers import UNREADABLE, pack
+from siding.core.headers import UNREADABLE, Headers, pack
 from siding.core.partition import Partition
 from siding.core.record import Place, Record
 
@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 # For a name that is not UTF-8, a plain `message.headers()` may return a list that crashes the process when
 # it is read. Called through methodcaller it raises instead, but only the first time.
-headers_of = methodcaller("headers")
+_headers = methodcaller("headers")
 
 
 def pull(consumer: Consumer, most: int, timeout: float) -> list[Message]:
@@ -35,13 +35,20 @@ def runs(messages: list[Message]) -> Iterator[tuple[Place, list[Message], list[M
             yield place, run, events
 
 
-def records_of(messages: list[Any], partition: Partition) -> list[Record]:
-    records = []
+def headers_of(messages: list[Any]) -> Iterator[Headers | None]:
+    """Each message's headers, or None where the client cannot represent them. Ask only once."""
     for message in messages:
         try:
-            headers = headers_of(message)
-            packed = pack(headers) if headers else b""
+            yield _headers(message) or []
         except (SystemError, UnicodeDecodeError):
+            yield None
+
+
+def records_of(messages: list[Any], partition: Partition) -> list[Record]:
+    records = []
+    for message, headers in zip(messages, headers_of(messages), strict=True):
+        packed = pack(headers) if headers else b""
+        if headers is None:
             packed = UNREADABLE
             log.warning(
                 "a header name is not UTF-8, so the record is read without its headers",

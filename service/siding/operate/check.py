@@ -12,8 +12,9 @@ from siding.core.errors import SetupError, SidingError
 from siding.handlers.guards import Guards
 from siding.kafka import provision
 from siding.kafka.acls import acls
+from siding.kafka.asker import TIMEOUT
 from siding.kafka.clients import Clients
-from siding.kafka.cluster import TIMEOUT, Cluster, Topic
+from siding.kafka.cluster import Cluster, Topic
 from siding.kafka.errors import NoPermission
 from siding.kafka.scanner import Scanner
 

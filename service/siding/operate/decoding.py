@@ -3,9 +3,7 @@
 import asyncio
 import json
 from io import BytesIO
-from itertools import count
 
-from fastavro import schemaless_reader
 from msgspec import json as fast_json
 
 from siding.config.models import Route, Schema
@@ -13,7 +11,7 @@ from siding.core.display import Shown
 from siding.core.errors import SetupError
 from siding.core.record import Record
 from siding.handlers.avro.guard import AvroGuard
-from siding.handlers.avro.schemas import Excess, Hardened, empty_items
+from siding.handlers.avro.schemas import Excess, Hardened
 
 _PATIENCE = 3.0
 _MAX_BYTES = 1 << 20
@@ -46,9 +44,8 @@ class Decoding:
         definition, start = record.schema
         if definition not in self._schemas:
             self._schemas[definition] = Hardened(json.loads(definition), logical_types=True, piecemeal=False)
-        empty_items.set(count())
         try:
-            data = schemaless_reader(BytesIO((record.value or b"")[start:]), self._schemas[definition].parsed)
+            data = self._schemas[definition].read(BytesIO((record.value or b"")[start:]))
             return Shown("avro", fast_json.format(fast_json.encode(data)).decode())
         except (ValueError, ArithmeticError, RecursionError, Excess):
             return "a field does not fit its logical type"

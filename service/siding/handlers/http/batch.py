@@ -9,6 +9,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, json
 
 from siding.core import headers
+from siding.core.display import exact
 from siding.core.outcomes import Cause, Failure, Setback
 from siding.core.record import Call, Record
 from siding.core.statuses import Statuses
@@ -16,12 +17,12 @@ from siding.handlers.http.answer import Answer
 
 
 class _Pair(Struct, gc=False):
-    """Bytes that are UTF-8 go as text, others under the second name: msgspec writes bytes as base64."""
+    """Bytes that are UTF-8 go as text, others as base64 under the second name."""
 
     key: str | UnsetType | None = UNSET
     value: str | UnsetType | None = UNSET
-    key_base64: bytes | UnsetType = UNSET
-    value_base64: bytes | UnsetType = UNSET
+    key_base64: str | UnsetType = UNSET
+    value_base64: str | UnsetType = UNSET
 
 
 class _Item(_Pair):
@@ -128,7 +129,7 @@ def _item(record: Record) -> _Item:
     try:
         item = _Item(None if key is None else key.decode(), None if value is None else value.decode())
     except UnicodeDecodeError:
-        item = _Item(**_spelled("key", key), **_spelled("value", value))
+        item = _Item(**exact("key", key), **exact("value", value))
     if history is None:
         item.topic, item.partition = record.partition.place
         item.offset, item.timestamp = record.offset, record.timestamp
@@ -136,12 +137,5 @@ def _item(record: Record) -> _Item:
         item.topic, item.partition = history.topic, history.partition
         item.offset, item.timestamp, item.attempt = history.offset, history.timestamp, history.attempts + 1
     if record.headers:
-        item.headers = [_Pair(name, **_spelled("value", raw)) for name, raw in headers.unpack(record.headers)]
+        item.headers = [_Pair(name, **exact("value", raw)) for name, raw in headers.unpack(record.headers)]
     return item
-
-
-def _spelled(field: str, raw: bytes | None) -> dict[str, Any]:
-    try:
-        return {field: None if raw is None else raw.decode()}
-    except UnicodeDecodeError:
-        return {f"{field}_base64": raw}
