@@ -62,10 +62,9 @@ class Lanes:
                 riders[lane] -= 1
                 if not riders[lane]:
                     del riders[lane]
-            elif followers := lanes[lane]:
+            elif followers := lanes.pop(lane):
+                lanes[lane] = followers
                 self.ready.appendleft(followers.popleft())
-            else:
-                del lanes[lane]
 
     def put_back(self, records: list[Record]) -> None:
         """Returns taken records, in their order, to the front."""

@@ -48,8 +48,11 @@ class Layout(NamedTuple):
     start: int
 
 
-class Record(Struct, eq=False):
-    """A record from the moment it is read until it is finished."""
+class Record(Struct, eq=False, gc=False):
+    """A record from the moment it is read until it is finished.
+
+    The collector need not know it: its one cycle, through its partition's ledger, ends with `disown`.
+    """
 
     partition: Partition
     offset: int
