@@ -50,7 +50,8 @@ class Service:
     async def start(self) -> None:
         """Nothing is consumed until every route has its handler and its topics."""
         link = self._link
-        link.open_writers()
+        # A new producer takes half a second to get its id, for which a due record should not wait.
+        link.writer.open()
         await asyncio.gather(
             *(loop.open() for loop in self._loops if isinstance(loop, Router)), self._prepare()
         )

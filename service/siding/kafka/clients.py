@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import structlog
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -19,8 +19,6 @@ from siding.kafka.tempo import Tempo
 
 log = structlog.get_logger()
 Client = TypeVar("Client")
-# How a producer sends: at once, in few large requests, or each record by itself and compressed.
-Manner = Literal["prompt", "thrifty", "alone"]
 
 _QUIET_SECONDS = 5.0
 _DEFAULTS = {
@@ -48,11 +46,11 @@ _PRODUCER_DEFAULTS = {
     # Only the topic decides what is too large. A batch of this size fits every topic that Siding creates.
     "message.max.bytes": 1_000_000_000,
     "batch.size": 64 << 10,
+    "linger.ms": 1,
     "queue.buffering.max.messages": 1_000_000,
     # The client retries in silence for this long; then the failure is logged and counted.
     "delivery.timeout.ms": 15_000,
 }
-_LINGER_MS = {"prompt": 1, "thrifty": 50, "alone": 0}
 _ALONE = {"batch.num.messages": 1, "compression.type": "zstd", "compression.level": 9}
 
 
@@ -80,11 +78,9 @@ class Clients:
     def admin(self) -> AdminClient:
         return self._make(AdminClient, {}, {"allow.auto.create.topics": False})
 
-    def producer(self, manner: Manner) -> Producer:
-        linger = {"linger.ms": _LINGER_MS[manner]}
-        return self._make(
-            Producer, _PRODUCER_DEFAULTS | linger, _PRODUCER | (_ALONE if manner == "alone" else {})
-        )
+    def producer(self, alone: bool = False) -> Producer:
+        """With `alone`, it sends each record by itself and compressed."""
+        return self._make(Producer, _PRODUCER_DEFAULTS, _PRODUCER | (_ALONE if alone else {}))
 
     def reader(self, group: str, defaults: Mapping[str, int] | None = None) -> Consumer:
         """A consumer that never joins or commits to its group."""
@@ -118,7 +114,7 @@ class Clients:
             raise SetupError("\n".join(mistakes))
         stand_in = Clients(properties.disconnected(self._properties))
         stand_in._hooks = {"log_level": 0, "error_cb": lambda _: None}
-        stand_in.producer("prompt")
+        stand_in.producer()
         stand_in.member("rehearsal", "rehearsal", 0, Tempo()).close()
         stand_in.reader("rehearsal").close()
 

@@ -20,6 +20,8 @@ from siding.kafka.writer import too_large
 
 log = structlog.get_logger()
 
+# Copies that are going to wait anyway are written together, which costs Siding and the broker far less.
+_GATHER_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
 # Near a topic's usual limit, a record may have fitted its source only because it was compressed.
 _ALONE_FROM_BYTES = 1_000_000
@@ -33,18 +35,34 @@ class Forwarder:
         self._names = names
         self._tally = tally
         self._commit_soon = commit_soon
+        self._gathered: list[Move] = []
         self._confirmed: list[Move] = []
         self._refused: list[tuple[Move, bool]] = []
         self._log = log.bind(topic=names.source, group=names.group)
 
     def forward(self, moves: list[Move]) -> None:
+        due, prompt = self._names.due, []
+        for move in moves:
+            move.record.partition.busy += 1
+            if move.topic == due:
+                prompt.append(move)
+            else:
+                if not self._gathered:
+                    asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._write_gathered)
+                self._gathered.append(move)
+        if prompt:
+            self._write_new(prompt)
+
+    def _write_gathered(self) -> None:
+        gathered, self._gathered = self._gathered, []
+        self._write_new([move for move in gathered if move.record.partition.owned])
+
+    def _write_new(self, moves: list[Move]) -> None:
         ordinary = []
         for move in moves:
-            record = move.record
-            record.partition.busy += 1
-            if record.headers == UNREADABLE:
+            if move.record.headers == UNREADABLE:
                 ordinary.append(stubs.stub(move, self._names))
-            elif record.size >= _ALONE_FROM_BYTES:
+            elif move.record.size >= _ALONE_FROM_BYTES:
                 self._write([move], True)
             else:
                 ordinary.append(move)
@@ -52,11 +70,8 @@ class Forwarder:
 
     def _write(self, moves: list[Move], alone: bool) -> None:
         link, reported = self._link, self._reported
+        writer = link.lone_writer if alone else link.writer
         for topic, to_topic in groupby(moves, _topic):
-            if alone:
-                writer = link.lone_writer
-            else:
-                writer = link.writer if topic == self._names.due else link.thrifty_writer
             count = link.cluster.known[topic].partitions
             writer.write(
                 (

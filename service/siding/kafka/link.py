@@ -24,20 +24,14 @@ class Link:
         self.clients = clients
         self.cluster = cluster
         self.scanner = Scanner(clients, scanner_group)
-        self.writer = Writer(clients, "prompt")
-        self.thrifty_writer = Writer(clients, "thrifty")  # for copies that are going to wait anyway
-        self.lone_writer = Writer(clients, "alone")
+        self.writer = Writer(clients)
+        self.lone_writer = Writer(clients, alone=True)
         self.read_ahead = ReadAhead()
-
-    def open_writers(self) -> None:
-        """A new producer takes half a second to get its id, for which a due record should not wait."""
-        self.writer.open()
-        self.thrifty_writer.open()
 
     async def keep_serving(self) -> None:
         """The clients that have no thread of their own need polling, also while they are idle."""
         while True:
-            for client in (self.cluster, self.scanner, self.writer, self.thrifty_writer, self.lone_writer):
+            for client in (self.cluster, self.scanner, self.writer, self.lone_writer):
                 client.serve()
             await asyncio.sleep(0.5)
 

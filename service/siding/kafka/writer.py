@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from siding.core.errors import SidingError
 from siding.core.headers import Headers
-from siding.kafka.clients import Clients, Manner
+from siding.kafka.clients import Clients
 from siding.kafka.errors import NoPermission, translate
 
 # Called on the event loop with None once the broker has confirmed the record, otherwise with the error.
@@ -28,8 +28,8 @@ def too_large(error: KafkaError) -> bool:
 
 
 class Writer:
-    def __init__(self, clients: Clients, manner: Manner) -> None:
-        self._make = partial(clients.producer, manner)
+    def __init__(self, clients: Clients, alone: bool = False) -> None:
+        self._make = partial(clients.producer, alone)
         self._producer: Producer | None = None
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None

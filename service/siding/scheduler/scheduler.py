@@ -13,7 +13,7 @@ from siding.kafka.forwarder import Forwarder
 from siding.kafka.link import Link
 
 # Records that fall due within a tick leave together. The wall clock may step, so no sleep is long.
-_TICK, _LONGEST_SLEEP = 0.008, 1.0
+_TICK, _LONGEST_SLEEP = 0.012, 1.0
 
 
 class Scheduler(Listener):
