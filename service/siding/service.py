@@ -50,11 +50,10 @@ class Service:
     async def start(self) -> None:
         """Nothing is consumed until every route has its handler and its topics."""
         link = self._link
-        # A new producer takes half a second to get its id, for which a due record should not wait.
-        link.writer.open()
         await asyncio.gather(
             *(loop.open() for loop in self._loops if isinstance(loop, Router)), self._prepare()
         )
+        link.writer.open(self._routes[0].topic)  # now, so that no due record waits for a login
         await asyncio.gather(*(loop.start() for loop in self._loops))
         if "scheduler" in self._roles:
             tiers = await patiently(partial(provision.retry_topics, link.cluster, self._routes))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -34,9 +35,10 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
 
-    def open(self) -> Producer:
-        if self._producer is None:
-            self._producer = self._make()
+    def open(self, topic: str) -> Producer:
+        """The first write does this by itself. Any topic that exists will do."""
+        self._producer = self._make()
+        self._loop.run_in_executor(None, _hasten, self._producer, topic)
         return self._producer
 
     def write(self, sendings: Iterable[Sending]) -> None:
@@ -71,7 +73,7 @@ class Writer:
 
     def _produce(self, sendings: Iterable[Sending]) -> None:
         for topic, (partition, key, value, headers), report in sendings:
-            producer = self.open() if self._producer is None else self._producer
+            producer = self.open(topic) if self._producer is None else self._producer
             try:
                 # By position, since the client is slow to parse keywords.
                 producer.produce(topic, value, key, partition, report, None, 0, headers)  # type: ignore[arg-type]
@@ -94,3 +96,13 @@ class Writer:
         self.serve()
         waiting = self._producer is not None and len(self._producer)
         self._timer = self._loop.call_later(_REPORT_INTERVAL, self._collect_reports) if waiting else None
+
+
+def _hasten(producer: Producer, topic: str) -> None:
+    """A new producer asks for its id after half a second, or as soon as it has looked a topic up.
+
+    The first look-up may go over the bootstrap connection, which does not count.
+    """
+    with suppress(KafkaException):
+        for _ in range(2):
+            producer.list_topics(topic, 1.0)
