@@ -93,16 +93,5 @@ def test_the_most_routes_run_under_the_usual_limit_of_open_files(kafka, new_rout
 
     app.wait_for_calls(MAX_ROUTES)
     routes[-1].wait_until_committed()
-    import os
-    import time
-
-    time.sleep(4)
-    print(
-        "ZZ",
-        instance.peak_megabytes(),
-        len(os.listdir(f"/proc/{instance.process.pid}/fd")),
-        len(os.listdir(f"/proc/{instance.process.pid}/task")),
-        [e for e in instance.events() if e["level"] != "info"][:3],
-    )
     instance.stop()
     assert len(app.calls()) == MAX_ROUTES
