@@ -19,8 +19,7 @@ from confluent_kafka import admin, cimpl
 log = structlog.get_logger()
 
 _INTERVAL = 1.0
-# Its calls keep the interpreter's lock, since none of them waits.
-_library = ctypes.PyDLL(cimpl.__file__)
+_library = ctypes.CDLL(cimpl.__file__)
 _clients: WeakSet["_Watched"] = WeakSet()
 _clients_lock = threading.Lock()
 
