@@ -64,6 +64,7 @@ def test_sigterm_gives_up_on_a_call_after_the_drain_timeout(new_route, siding):
     route.app.wait_until_done(finished)
     instance.stop()
     assert route.committed() == {0: 0}
+    assert instance.events(event="calls or copies outlast drain_timeout, so they are repeated")
 
     route.app.release()
     siding(route)

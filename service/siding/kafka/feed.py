@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 
 import structlog
@@ -115,10 +114,13 @@ class Feed:
             self._log.warning(
                 "partitions lost; their uncommitted work is repeated", partitions=_listed(places)
             )
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(self._drain_timeout):
                 while any(partition.busy and partition.owned for partition in partitions):
                     await asyncio.sleep(0.01)
+        except TimeoutError:
+            busy = _listed(partition.place for partition in partitions if partition.busy)
+            self._log.warning("calls or copies outlast drain_timeout, so they are repeated", partitions=busy)
         # Taken even with nothing to commit: no commit for these places may outlast this call.
         async with self._commit_lock:
             if partitions := [partition for partition in partitions if partition.owned]:
