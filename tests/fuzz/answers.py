@@ -75,6 +75,12 @@ def http_answers(data):
             _check_outcome(outcome, Answer(data))
             causes.append(outcome.cause if isinstance(outcome, Failure) else type(outcome))
         assert causes[0] == causes[1]
+        wire = Wire(form)
+        wire.call([data])
+        if wire.pool.idle:
+            wire.call([data])  # This time it may be remembered.
+            first, second = (o.error if isinstance(o, Failure) else type(o) for o in wire.outcomes)
+            assert first == second
         # The parser would swallow an exception that is raised while it runs.
         _check_outcome(form.judge(CALL, read := Answer(data)), read)
 
