@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.fates import fate
 from tests.support.punctuality import Marker, lateness, waiting_record
-from tests.support.waiting import wait_for, wait_until
+from tests.support.waiting import settled, wait_for, wait_until
 
 READ_AHEAD = 10_000
 
@@ -44,6 +44,26 @@ def test_a_full_slow_tier_does_not_delay_a_fast_one(new_route, siding):
     marker.check_on_time(route, copies)
     assert route.tier("15m").committed(route.scheduler_group) == {0: 0}
     assert Counter(call.attempt for call in route.app.calls()) == {1: 1200, 2: 1200}
+
+
+def test_a_route_that_fills_the_read_ahead_does_not_delay_another(new_route, siding):
+    full = new_route(20, tiers=["15m"], handler={"timeout": "10m"})
+    far_off = int(time.time() * 1000) + 900_000
+    waiting = (waiting_record(full, n % 20, n, far_off) | {"value": bytes(100_000)} for n in range(700))
+    full.tier("15m").create(20).write(waiting)
+    full.source.produce_many([fate("hang", 100_000)] * 700, key="stuck", partition=0)
+    route, marker = new_route(20, tiers=["1s"], jitter=0, outage=False), Marker(new_route, siding)
+    # As with twenty routes: a partition that had to be stopped then waits this long to go on.
+    instance = siding(full, route, kafka={"fetch.wait.max.ms": 2000}, drain_timeout="0")
+    marker.wait_until_ready()
+    route.due.wait_for_owners(route.group, 1)
+    route.tier("1s").wait_for_owners(route.scheduler_group, 1)
+    full.app.wait_for_calls(1)
+    route.app.wait_until_done([route.source.produce(fate("error ok"), partition=1)])
+    settled(lambda: instance.peak_megabytes() // 10)
+
+    flaky = route.source.produce_many([fate("error ok", 20_000)] * 100, partition=0)
+    marker.check_on_time(route, [copy for copy in route.tier("1s").read(101) if copy.origin in flaky])
 
 
 def test_records_that_trickle_into_a_tier_are_each_retried_once(new_route, siding):

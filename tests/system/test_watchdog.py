@@ -32,9 +32,6 @@ class Reading(Recipient):
     def arrived(self, partition, records):
         self.offsets += [record.offset for record in records]
 
-    def starving(self):
-        return True
-
     def _new_consumer(self):
         self.consumers.append(self.clients.reader(self._group))
         return self.consumers[-1]

@@ -32,9 +32,9 @@ class Chooser:
     def backlog(self, partition: Partition) -> Backlog:
         return self._new if partition.topic == self._source else self._due
 
-    def starving(self) -> bool:
-        """Whether the handler may soon run out of new records."""
-        return not self._new.has_ready(self._plenty)
+    def starving(self, topic: str) -> bool:
+        """Whether the handler may soon run out of the topic's records."""
+        return not (self._new if topic == self._source else self._due).has_ready(self._plenty)
 
     def choose(self, slots: int, now: Now) -> list[Call]:
         if self._rate is None:

@@ -48,10 +48,10 @@ class Partition:
         self._read_ahead = read_ahead or ReadAhead()
         self._read_ahead.partitions += 1
 
-    def take(self, records: list[Record], end: int, starving: bool) -> tuple[list[Record], bool]:
+    def take(self, records: list[Record], end: int, needed: bool) -> tuple[list[Record], bool]:
         """Takes what is new and fits, of records read up to `end`. Also says whether all of that did fit."""
         unseen = self.ledger.unseen(records)
-        taken, cost = self._read_ahead.admit(unseen, len(self.ledger.unfinished), self.held_bytes, starving)
+        taken, cost = self._read_ahead.admit(unseen, len(self.ledger.unfinished), self.held_bytes, needed)
         self.held_bytes += cost
         self.ledger.take(taken)
         all_fit = len(taken) == len(unseen)
@@ -59,8 +59,8 @@ class Partition:
             self.ledger.reach(end)
         return taken, all_fit
 
-    def has_room(self, starving: bool) -> bool:
-        return self._read_ahead.worth_resuming(len(self.ledger.unfinished), self.held_bytes, starving)
+    def has_room(self, needed: bool) -> bool:
+        return self._read_ahead.worth_resuming(len(self.ledger.unfinished), self.held_bytes, needed)
 
     def finish(self, records: list[Record]) -> None:
         if self.owned:

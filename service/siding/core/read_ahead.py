@@ -8,13 +8,15 @@ from siding.core.record import Record
 PARTITION_RECORDS = 10_000
 PROCESS_BYTES = 64 << 20
 RECORD_OVERHEAD = 400  # what Python needs to hold one, beside its own bytes
+_FREE_PER_HELD = 4
 
 
 class ReadAhead:
     """One budget of bytes for all partitions.
 
-    Half of it is first come, first served. The other half is kept for routes whose handler would otherwise
-    stand idle. Whatever the others hold, each partition may use its even share of a half, and one record.
+    Half of it is first come, first served. The rest is for records that are needed now, and no partition
+    gets more of that than a quarter of what stays free, so that a stuck one leaves room for the others.
+    Whatever the others hold, each partition may use its even share of a half, and one record.
     """
 
     def __init__(self, limit: int = PROCESS_BYTES, partition_records: int = PARTITION_RECORDS) -> None:
@@ -24,10 +26,12 @@ class ReadAhead:
         self._partition_records = partition_records
 
     def admit(
-        self, records: list[Record], held: int, held_bytes: int, starving: bool
+        self, records: list[Record], held: int, held_bytes: int, needed: bool
     ) -> tuple[list[Record], int]:
         """The first of the records, as far as a partition that holds so much has room, and their cost."""
-        room = max(self._share() - held_bytes, self._pool(starving) - self.used)
+        room = max(self._share() - held_bytes, self._limit // 2 - self.used)
+        if needed:
+            room = max(room, (self._limit - self.used - _FREE_PER_HELD * held_bytes) // (_FREE_PER_HELD + 1))
         costs = list(accumulate([record.size + RECORD_OVERHEAD for record in records], initial=0))
         count = max(min(bisect_left(costs, room), self._partition_records - held, len(records)), 0)
         self.used += costs[count]
@@ -38,14 +42,12 @@ class ReadAhead:
         self.used -= cost
         return cost
 
-    def worth_resuming(self, held: int, held_bytes: int, starving: bool) -> bool:
+    def worth_resuming(self, held: int, held_bytes: int, needed: bool) -> bool:
         """Each resume fetches anew, so a full partition waits for room to take more than a few records."""
+        most = max(self._share(), (self._limit - self.used) // _FREE_PER_HELD if needed else 0)
         return held <= self._partition_records * 0.75 and (
-            held_bytes <= self._share() * 0.75 or self.used <= self._pool(starving) * 0.75
+            held_bytes <= most * 0.75 or self.used <= self._limit // 2 * 0.75
         )
 
     def _share(self) -> int:
         return self._limit // 2 // self.partitions
-
-    def _pool(self, starving: bool) -> int:
-        return self._limit if starving else self._limit // 2

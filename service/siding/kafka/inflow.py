@@ -7,7 +7,7 @@ from functools import partial
 
 from confluent_kafka import Consumer
 
-from siding import tasks
+from siding import clock, tasks
 from siding.core.partition import Partition
 from siding.core.record import Record
 from siding.kafka.reader import Chunk, Reader, Tap
@@ -22,9 +22,13 @@ class Recipient(ABC):
     def arrived(self, partition: Partition, records: list[Record]) -> None:
         """Each record is in the partition's ledger, and stays there until it is finished."""
 
-    @abstractmethod
-    def starving(self) -> bool:
-        """Whether work may soon stand still for want of records."""
+    def starving(self, topic: str) -> bool:
+        """Whether work may soon stand still for want of the topic's records."""
+        return True
+
+    def needed_from(self, record: Record) -> int:
+        """The time, in epoch milliseconds, until which the record would only wait."""
+        return 0
 
 
 class Inflow:
@@ -41,7 +45,7 @@ class Inflow:
         self._recipient = recipient
         self._on_out_of_range = on_out_of_range
         self._taps: dict[Partition, Tap] = {}
-        self._stopped: set[Partition] = set()
+        self._stopped: dict[Partition, int] = {}  # with when their next records are needed
         self._timer: asyncio.TimerHandle | None = None
         self._paced = paced
         self._new_reader = partial(Reader, new_consumer, idle_wait, recipient.looks_per_wait, self._take)
@@ -61,40 +65,41 @@ class Inflow:
     def replace_reader(self) -> None:
         replaced, self._reader = self._reader, self._new_reader()
         tasks.spawn(replaced.close())
-        self._stopped.update(self._taps)
+        self._stopped |= dict.fromkeys(self._taps, 0)
         self._taps.clear()
         self.resume_where_possible()
 
-    def add(self, partition: Partition) -> None:
+    def add(self, partition: Partition, needed_from: int = 0) -> None:
         self.out_of_range.discard(partition)
-        self._stopped.add(partition)
+        self._stopped[partition] = needed_from
 
     def remove(self, partition: Partition) -> None:
         self.out_of_range.discard(partition)
-        self._stopped.discard(partition)
+        self._stopped.pop(partition, None)
         if self._taps.pop(partition, None):
             self._reader.stop(partition.place)
 
     def resume_where_possible(self) -> None:
         if self._timer:
             self._timer.cancel()
-        starving = self._recipient.starving()
+        needed = self._needed(self._stopped)
         # Reading waits for the commit that marks the partition open: a death before it would leave no trace.
-        for partition in [p for p in self._stopped if p.committed.open and p.has_room(starving)]:
-            self._stopped.remove(partition)
+        for partition in [p for p in self._stopped if p.committed.open and p.has_room(p in needed)]:
+            del self._stopped[partition]
             tap = self._taps[partition] = Tap(partition, partition.ledger.next)
             self._reader.start(tap)
         self._timer = None
         self._check_again_soon()
 
     def _take(self, chunks: list[Chunk]) -> None:
-        starving = self._recipient.starving()
+        times = {c.tap.partition: self._recipient.needed_from(c.records[0]) for c in chunks if c.records}
+        needed = self._needed(times)
         any_taken = False
         for tap, records, end, out_of_range in chunks:
             partition = tap.partition
             if self._taps.get(partition) is not tap:
                 continue
-            taken, all_fit = partition.take(records, end, starving)
+            taken, all_fit = partition.take(records, end, partition in needed)
             if taken:
                 any_taken = True
                 self._recipient.arrived(partition, taken)
@@ -104,10 +109,18 @@ class Inflow:
                 self._on_out_of_range()
             elif not all_fit:
                 self.remove(partition)
-                self.add(partition)
+                self.add(partition, times[partition])
                 self._check_again_soon()
         if not (any_taken and self._paced):
             self.want_more()
+
+    def _needed(self, needed_from: dict[Partition, int]) -> set[Partition]:
+        """Those whose next records could be worked on now, and are missed."""
+        wall_ms = clock.now().wall_ms
+        starving = set(filter(self._recipient.starving, {partition.topic for partition in needed_from}))
+        return {
+            p for p, time in needed_from.items() if time <= wall_ms and p.topic in starving and not p.paused
+        }
 
     def _check_again_soon(self) -> None:
         if self._stopped and self._timer is None:

@@ -115,8 +115,8 @@ class Router(Listener):
     def arrived(self, partition: Partition, records: list[Record]) -> None:
         self._intakes[partition.topic].put(partition, records)
 
-    def starving(self) -> bool:
-        return self._dispatcher.starving()
+    def starving(self, topic: str) -> bool:
+        return self._dispatcher.starving(topic)
 
     def closing(self, partitions: list[Partition]) -> None:
         self.committing(partitions)
@@ -163,7 +163,8 @@ class Router(Listener):
             self._handler.send(calls, now)
         if moves := dispatcher.take_moves():
             self._forwarder.forward(moves)
-        if dispatcher.starving():
+        # A hold looks for a healthy record as far as the read-ahead reaches.
+        if dispatcher.starving(self._route.topic) or dispatcher.hold.since is not None:
             self._source.inflow.want_more()
         if dispatcher.quarantine and dispatcher.quarantine.needs_commit():
             self._commit_soon()

@@ -37,6 +37,3 @@ class Sorter(Listener):
             self._tally.failed(record, failure.cause, now.steady)
             moves.append(self._policy.charge(record, failure, now.wall_ms))
         self._forwarder.forward(moves)
-
-    def starving(self) -> bool:
-        return True

@@ -14,6 +14,7 @@ from siding.kafka.link import Link
 
 # Records that fall due within a tick leave together. The wall clock may step, so no sleep is long.
 _TICK, _LONGEST_SLEEP = 0.012, 1.0
+_LEAD_MS = 10_000  # time enough to fetch a record again
 
 
 class Scheduler(Listener):
@@ -40,8 +41,8 @@ class Scheduler(Listener):
         if self.timetable.next_time() != self._timer_for:
             self._emit()
 
-    def starving(self) -> bool:
-        return False
+    def needed_from(self, record: Record) -> int:
+        return self.timetable.leaves_at(record) - _LEAD_MS
 
     def closing(self, partitions: list[Partition]) -> None:
         self.timetable.drop(set(partitions))
