@@ -62,8 +62,12 @@ def test_a_route_that_fills_the_read_ahead_does_not_delay_another(new_route, sid
     route.app.wait_until_done([route.source.produce(fate("error ok"), partition=1)])
     settled(lambda: instance.peak_megabytes() // 10)
 
-    flaky = route.source.produce_many([fate("error ok", 20_000)] * 100, partition=0)
-    marker.check_on_time(route, [copy for copy in route.tier("1s").read(101) if copy.origin in flaky])
+    large = fate("ok", 20_000)
+    new = route.source.produce_many([large] * 100, partition=0)
+    soon = int(time.time() * 1000) + 1000
+    route.tier("1s").write(waiting_record(route, 2, n, soon) | {"value": large} for n in range(100))
+    marker.check_on_time(route, [copy for copy in route.tier("1s").read(101) if copy.origin[0] == 2])
+    assert route.app.done() >= set(new)
 
 
 def test_records_that_trickle_into_a_tier_are_each_retried_once(new_route, siding):
