@@ -3,7 +3,6 @@
 import mmap
 import os
 import socket
-import sys
 import tempfile
 from typing import Any, Generic, TypeVar
 
@@ -110,7 +109,7 @@ def new_receipts() -> int:
 
     Successes are reported in lists, so without it a worker would take some with it when it dies.
     """
-    if sys.platform == "linux":  # needs no writable directory
+    if hasattr(os, "memfd_create"):  # needs no writable directory; not every Python for Linux has it
         descriptor = os.memfd_create("siding-receipts")
     else:
         descriptor, path = tempfile.mkstemp()
