@@ -37,7 +37,7 @@ def names_option(flag, known):
 @names_option("--rows", [*ROWS, dead_letters.NAME])
 @names_option("--systems", list(SYSTEMS))
 @click.option("--wide", is_flag=True, help="Run Siding alone on the rows from plain on.")
-@click.option("--rounds", type=click.IntRange(1), help="Default: 3 for the first five rows, 1 for the rest.")
+@click.option("--rounds", type=click.IntRange(1), help="Default: 3, and 1 for the wide rows.")
 @click.option("--scale", type=click.FloatRange(0.25, 10), default=1.0, help="Multiplies the length of a run.")
 @click.option(
     "--json", "json_file", type=click.File("w", lazy=False), help="Write every round's figures here."
@@ -50,12 +50,13 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
 
     A run takes a backlog for 8 s (20 s on a JVM, 11 s or more for retries or latency), and its later half is
     measured. It then goes on, unmeasured, until every record up to the furthest one delivered in each
-    partition has been handled; if one never is, the benchmark fails. A wide row is timed to the end of its
-    backlog.
+    partition has been handled; if one never is, or a retry is early, it fails.
+    A wide row without failures is timed to the end of its backlog.
 
     A cell has the median of the rounds, above their range. CPU and memory are sums over the system's
     processes. A retry is due 5 s after the application failed it.
     """
+    rows += [ROWS[name].against for name in rows if name in ROWS and ROWS[name].against not in (None, *rows)]
     chosen = [ROWS[name] for name in rows if name in ROWS] if rows else WIDE if wide else MAIN
     with_dlq = (dead_letters.NAME in rows if rows else not wide) and "siding" in (systems or SYSTEMS)
     plan = [

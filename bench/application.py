@@ -6,6 +6,7 @@ import ssl
 import sys
 from collections import deque
 from contextlib import suppress
+from itertools import count
 from time import monotonic
 from types import SimpleNamespace
 
@@ -19,6 +20,7 @@ from bench.tally import NUMBER
 HANDLED = b"HTTP/1.1 204 No Content\r\n\r\n"
 FAILED = b"HTTP/1.1 500 Internal Server Error\r\nContent-Length: 0\r\n\r\n"
 PARTLY = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
+IDS = count()
 
 
 class Record(msgspec.Struct, gc=False):
@@ -66,14 +68,18 @@ class SlowAnswers:
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, batches, slow):
-        self.batches = batches
+    def __init__(self, job, slow):
+        self.batches = job.batches
+        self.request_ids = job.request_ids
         self.slow = slow
         self.body = b""
         self.data_received = httptools.HttpRequestParser(self).feed_data
 
     def connection_made(self, transport):
-        self.write = transport.write
+        def write_with_id(answer):
+            transport.write(answer.replace(b"\r\n", b"\r\nX-Request-Id: %d\r\n" % next(IDS), 1))
+
+        self.write = write_with_id if self.request_ids else transport.write
 
     def on_body(self, part):
         if self.batches or len(self.body) < NUMBER.stop:  # Of a single record, only its number is read.
@@ -95,7 +101,7 @@ async def serve(job):
         tls.load_cert_chain(job.certificate)
     slow = SlowAnswers()
     server = await asyncio.get_running_loop().create_server(
-        lambda: Connection(job.batches, slow), "127.0.0.1", 0, backlog=4096, ssl=tls
+        lambda: Connection(job, slow), "127.0.0.1", 0, backlog=4096, ssl=tls
     )
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()

@@ -27,13 +27,14 @@ class Row:
     title: str
     peers: tuple[str, ...] = ()
     against: str | None = None  # The row whose fastest peer gives the ratio, where this one has none.
-    rounds: int = 1
+    rounds: int = 3
     source: Source = Source()
     concurrency: int = 64
     wait: float = 0  # Seconds that the handler takes.
     failing: float = 0  # The share of records that fail once.
     batch: int = 1
     https: bool = False
+    request_ids: bool = False  # No two answers are alike.
     application: str = "application"  # The module that serves HTTP.
     function: str | None = None  # A name in functions.py, called in place of the HTTP application.
     beside: bool = False
@@ -41,32 +42,39 @@ class Row:
     drained: bool = False  # The whole backlog is timed, from its first delivery to its last.
 
 
-def python(name, title, function, **more):
-    return Row(name, f"Python {title}", ("faststream",), function=function, **more)
+def python(name, title, function, peer="faststream", **more):
+    return Row(name, f"Python {title}", (peer,), function=function, **more)
 
 
-def wide(name, title, records=100_000, https=False, application="application", **shape):
-    """The row at its usual size, and at ten times that."""
-    usual = Row(name, title, https=https, application=application, drained=True)
+def wide(name, title, records=100_000, how=None, **shape):
+    """The row with its usual number of records, and with ten times as many."""
+    usual = Row(name, title, rounds=1, drained=True, **(how or {}))
     return [
         replace(usual, name=name + suffix, title=f"{title}, {size:,} records", source=Source(size, **shape))
         for suffix, size in (("", records), ("-x10", 10 * records))
     ]
 
 
+def failing(name, title, source):
+    return Row(f"{name}-failing", f"{title}, 10% fail once", rounds=1, source=source, failing=0.1)
+
+
 SLOW = {"wait": 0.01, "concurrency": 1024}
 
 MAIN = [
-    Row("instant", "Instant handler, 64 in flight", (*JVM_PEERS, CEILING), rounds=3),
-    Row("10ms", "10 ms handler, 1,024 in flight", JVM_PEERS, rounds=3, **SLOW),
-    Row("fail-1", "1% fail once", JVM_PEERS, rounds=3, failing=0.01),
-    Row("fail-10", "10% fail once", JVM_PEERS, rounds=3, failing=0.1),
-    Row("batch", "Batches of 100", against="instant", rounds=3, batch=100),
+    Row("instant", "Instant handler", (*JVM_PEERS, CEILING)),
+    Row("10ms", "10 ms handler, 1,024 in flight", JVM_PEERS, **SLOW),
+    Row("fail-1", "1% fail once", JVM_PEERS, failing=0.01),
+    Row("fail-10", "10% fail once", JVM_PEERS, failing=0.1),
+    Row("batch", "Batches of 100", against="instant", batch=100),
     python("coroutine", "coroutine, instant", "coroutine"),
     python("coroutine-10ms", "coroutine, 10 ms", "coroutine", **SLOW),
     python("function", "function, instant", "plain"),
     python("function-10ms", "function, 10 ms", "plain", **SLOW),
-    Row("lists", "Python coroutine, FastStream handed lists", ("faststream-lists",), function="coroutine"),
+    python("lists", "coroutine, instant; FastStream handed lists", "coroutine", "faststream-lists"),
+    python(
+        "lists-10ms", "coroutine, 10 ms; FastStream handed lists", "coroutine", "faststream-lists", **SLOW
+    ),
     Row("beside", "Beside a consumer: from failed through a tier to due", beside=True),
     Row("latency", "Produce to handler, 1,000 a second", JVM_PEERS, pace=1000, source=Source(200_000)),
 ]
@@ -83,7 +91,11 @@ WIDE = [
     *wide("1-partition", "1 partition", partitions=1),
     *wide("200-partitions", "200 partitions", partitions=200),
     *wide("20-routes", "20 routes", topics=20),
-    *wide("https", "https", https=True),
+    *wide("https", "https", how={"https": True}),
     *wide("avro", "Avro checking on", avro=True),
-    *wide("fastapi", "FastAPI as the application", 10_000, application="framework"),
+    *wide("fastapi", "FastAPI as the application", 10_000, how={"application": "framework"}),
+    *wide("request-ids", "No two answers alike", how={"request_ids": True}),
+    failing("10kB", "10 kB values", Source(400_000, value_bytes=10_000)),
+    failing("headers", "Ten headers", Source(1_000_000, headers=10)),
+    failing("20-routes", "20 routes", Source(1_000_000, topics=20)),
 ]

@@ -126,6 +126,9 @@ class Watch:
         due_at = {}
         if self.row.failing:
             due_at = {n: failed_at[n] + RETRY_DELAY for r in self.reached for n in r if failed_at[n]}
+        # Systems count in whole milliseconds.
+        if early := [n for n, at in due_at.items() if 0 < done_at[n] < at - 0.002]:
+            raise BenchError(f"{len(early):,} retries came before they were due")
 
         def p99_ms(since):
             waits = sorted(

@@ -1,17 +1,31 @@
 """FastStream at least once, in one process a core, calling the functions that Siding calls."""
 
+import asyncio
 import json
 import sys
 from multiprocessing import Process
+from time import monotonic
 from types import SimpleNamespace
 
 import uvloop
-from faststream import AckPolicy, FastStream
+from faststream import AckPolicy, BaseMiddleware, FastStream
 from faststream.confluent import KafkaBroker, TopicPartition
 
 from bench import functions
 
 PROCESSES = 2
+acked_at = {}
+
+
+class AckEachSecond(BaseMiddleware):
+    """`AckPolicy.ACK` would commit after every record. This is safe, as they are handled in order."""
+
+    async def consume_scope(self, call_next, message):
+        result = await call_next(message)
+        if monotonic() > acked_at.get(id(message.consumer), 0) + 1:
+            acked_at[id(message.consumer)] = monotonic()
+            await message.ack()
+        return result
 
 
 async def decode(message):
@@ -21,12 +35,24 @@ async def decode(message):
 
 
 def serve(job, partitions):
-    broker = KafkaBroker(job.bootstrap, logger=None, apply_types=False, allow_auto_create_topics=False)
+    broker = KafkaBroker(
+        job.bootstrap,
+        logger=None,
+        apply_types=False,
+        allow_auto_create_topics=False,
+        middlewares=[AckEachSecond],
+    )
     function = getattr(functions, job.function)
 
     async def each(records):
         for record in records:
             await function(record)
+
+    async def together(records):
+        await asyncio.gather(*map(function, records))
+
+    # With a slow handler, 1,024 calls are in flight over all partitions, in no order of keys.
+    handle_list, length = (together, 1024 // job.partitions) if job.slow else (each, 1000)
 
     # `max_workers` is refused at least once, so calls overlap only with one subscriber a partition.
     for partition in partitions:
@@ -34,11 +60,11 @@ def serve(job, partitions):
             partitions=[TopicPartition(job.topic, partition)],
             group_id=job.group,
             auto_offset_reset="earliest",
-            ack_policy=AckPolicy.ACK,
+            ack_policy=AckPolicy.MANUAL,
             decoder=decode,
             no_reply=True,
-            **({"batch": True, "max_records": 1000} if job.lists else {}),
-        )(each if job.lists else function)
+            **({"batch": True, "max_records": length} if job.lists else {}),
+        )(handle_list if job.lists else function)
     uvloop.run(FastStream(broker, logger=None).run())
 
 
