@@ -2,12 +2,14 @@
 
 import io
 import json
+import socket
 import ssl
 import subprocess
 import tarfile
 import threading
 import uuid
 from base64 import b64encode
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 from urllib.request import Request, urlopen
@@ -126,6 +128,9 @@ class Registry:
 
     def close(self):
         self._server.shutdown()
+        # Closing alone leaves it listening while anything else, such as a child being started, holds it.
+        with suppress(OSError):
+            self._server.socket.shutdown(socket.SHUT_RDWR)
         self._server.server_close()
 
     def answer(self, target, authorization):

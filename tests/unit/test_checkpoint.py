@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from msgspec import msgpack
 
 from siding.core.checkpoint import MAX_CHARACTERS, Checkpoint, decode, encode
-from siding.core.spans import from_edges, without
+from siding.core.spans import from_edges, to_edges, without
 from tests.fuzz.stored import SAMPLE, wrapped
 from tests.unit.generated import for_all
 
@@ -54,5 +54,5 @@ def test_metadata_that_is_not_for_this_commit_means_deliver_again(metadata, offs
 
 @for_all(st.lists(st.lists(st.integers(0, 40), min_size=2, max_size=2).map(lambda e: range(*sorted(e)))))
 def test_what_is_left_of_a_range(spans):
-    left = [offset for span in without(range(5, 35), spans) for offset in span]
+    left = [offset for span in without(range(5, 35), to_edges(spans)) for offset in span]
     assert left == [offset for offset in range(5, 35) if not any(offset in span for span in spans)]
