@@ -5,9 +5,9 @@ import zlib
 from pathlib import Path
 
 from siding.core import checkpoint, display
+from siding.core.offsets import Offsets
 from siding.core.partition import Partition
 from siding.core.record import Place
-from siding.core.selection import Offsets
 from siding.core.state import State
 from tests.unit.rig import record_at
 

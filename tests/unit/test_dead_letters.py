@@ -7,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from siding.core import display, foreign
+from siding.core.arguments import parse_id, parse_offsets, parse_time
 from siding.core.letter import Letter
+from siding.core.offsets import Offsets
 from siding.core.partition import Partition
 from siding.core.problems import Problems
 from siding.core.record import Place
-from siding.core.selection import Offsets, Selection, parse_id, parse_offsets, parse_time
+from siding.core.selection import Selection
 from siding.core.settlements import Settlements
 from siding.core.state import Settled, State, encode
 from tests.support.instance import SIDING

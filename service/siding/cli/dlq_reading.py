@@ -8,9 +8,10 @@ import click
 
 from siding.cli import operating, output, selecting
 from siding.core import display
+from siding.core.arguments import parse_id
 from siding.core.display import Shown, moment, printable
 from siding.core.letter import Letter, LetterId
-from siding.core.selection import Selection, parse_id
+from siding.core.selection import Selection
 from siding.operate import inspecting
 from siding.operate.desk import Desk
 from siding.operate.dlq import Dlq

@@ -9,8 +9,9 @@ import click
 
 from siding import clock
 from siding.cli import operating
+from siding.core.arguments import parse_id, parse_time
 from siding.core.outcomes import Cause, Reason
-from siding.core.selection import Selection, parse_id, parse_time
+from siding.core.selection import Selection
 from siding.operate.desk import Desk
 from siding.operate.dlq import Dlq
 

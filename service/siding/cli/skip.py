@@ -3,7 +3,7 @@
 import click
 
 from siding.cli import operating, output
-from siding.core.selection import parse_offsets
+from siding.core.arguments import parse_offsets
 from siding.operate import skipping
 from siding.operate.desk import Desk
 

@@ -11,10 +11,11 @@ from msgspec import Meta, Struct, structs
 from siding import clock
 from siding.config.models import Route
 from siding.core import display
+from siding.core.arguments import parse_id, parse_offsets, parse_time
 from siding.core.errors import SetupError, SidingError
 from siding.core.letter import Letter
 from siding.core.problems import Problems
-from siding.core.selection import Selection, parse_id, parse_offsets, parse_time
+from siding.core.selection import Selection
 from siding.operate import inspecting, pausing, skipping, status
 from siding.operate.desk import Desk, OperatorLink
 from siding.operate.dlq import Dlq

@@ -1,6 +1,6 @@
 """Finds who settled a dead letter, among however many marks its partition has."""
 
-from siding.core.selection import Offsets
+from siding.core.offsets import Offsets
 from siding.core.state import Settled
 
 # A ragged replay leaves hundreds of marks, of which only a few reach into any block of this many offsets.

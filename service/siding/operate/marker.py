@@ -7,7 +7,7 @@ from uuid import uuid4
 from siding import clock
 from siding.core import spans
 from siding.core.letter import Letter
-from siding.core.selection import Offsets
+from siding.core.offsets import Offsets
 from siding.core.state import Settled
 from siding.operate.dlq import Dlq
 

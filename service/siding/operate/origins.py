@@ -5,8 +5,8 @@ from collections import defaultdict
 from siding.core import headers
 from siding.core.foreign import SHARE_GROUP
 from siding.core.letter import Letter
+from siding.core.offsets import Offsets, rounds
 from siding.core.record import History, Place, Record
-from siding.core.selection import Offsets, rounds
 from siding.operate.desk import Desk
 
 _CLOCK_SKEW_MS = 60_000

@@ -10,9 +10,10 @@ from itertools import islice, repeat
 from siding.core import foreign, spans
 from siding.core.errors import SidingError
 from siding.core.letter import Letter, LetterId
+from siding.core.offsets import Offsets, rounds
 from siding.core.problems import Problem, Problems
 from siding.core.record import Place
-from siding.core.selection import Offsets, Selection, rounds
+from siding.core.selection import Selection
 from siding.kafka.letters import read_letters
 from siding.operate.desk import Progress
 from siding.operate.dlq import Dlq
