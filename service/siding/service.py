@@ -11,8 +11,6 @@ import structlog
 
 from siding import tasks
 from siding.config.models import Route, Settings
-from siding.config.needs import needs
-from siding.core.errors import SidingError
 from siding.core.quarantine import Floor
 from siding.core.tally import Tally
 from siding.handlers.kinds import process_of
@@ -21,6 +19,7 @@ from siding.kafka.committer import LAST_COMMIT_SECONDS
 from siding.kafka.errors import Denied, KafkaTrouble
 from siding.kafka.link import Link, patiently
 from siding.kafka.state_log import StateLog
+from siding.kafka.topic_watch import watch_topics
 from siding.observe.view import RouteView
 from siding.router.router import Router
 from siding.router.sorter import Sorter
@@ -60,7 +59,7 @@ class Service:
             await asyncio.gather(
                 *(self._start_scheduler(*pair) for pair in zip(self.views, tiers, strict=True))
             )
-        self._chores += [tasks.spawn(self._follow_state()), tasks.spawn(self._follow_topics())]
+        self._chores += [tasks.spawn(self._follow_state()), tasks.spawn(watch_topics(link, self._routes))]
         gc.freeze()
         gc.set_threshold(_GC_THRESHOLD)
 
@@ -109,21 +108,3 @@ class Service:
             await asyncio.sleep(self._link.tempo.state_interval)
             with suppress(KafkaTrouble, Denied):  # the clients log what is wrong
                 await state_log.catch_up(self._link, self._state_logs)
-
-    async def _follow_topics(self) -> None:
-        """Notices new partitions. A topic that is gone or made anew needs a new start, which sorts it out."""
-        cluster = self._link.cluster
-        ids = {name: topic.id for name, topic in cluster.known.items()}
-        needed = {name for r in self._routes for name in (r.topic, *(n.name for n in needs(r)))}
-        missing: set[str] = set()
-        while True:
-            await asyncio.sleep(self._link.tempo.survey_interval)
-            with suppress(KafkaTrouble, Denied):
-                found = await cluster.describe(ids)
-                # One broker may not know a topic yet, so it has to be missing twice.
-                if gone := missing - found.keys():
-                    raise SidingError(f"deleted while Siding ran: {', '.join(sorted(gone))}")
-                missing = needed - found.keys()
-                for name, topic in found.items():
-                    if topic.id != ids[name]:
-                        raise SidingError(f"{name} was deleted and made anew, so its offsets no longer hold")

@@ -1,26 +1,21 @@
 """Makes the Kafka clients, with Siding's properties around the user's."""
 
-import logging
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 
-import structlog
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from siding.core.errors import SetupError
 from siding.kafka import msk, properties
+from siding.kafka.client_log import ClientLog
 from siding.kafka.login import is_refusal, require_whole
 from siding.kafka.rebootstrap import AdminClient, Consumer, Producer
 from siding.kafka.redaction import redact, secrets_of
 from siding.kafka.tempo import Tempo
 
-log = structlog.get_logger()
 Client = TypeVar("Client")
 
-_QUIET_SECONDS = 5.0
 _DEFAULTS = {
     "client.id": "siding",
     "log_level": 4,
@@ -62,7 +57,7 @@ class Clients:
         self._secrets = secrets_of(given)
         self.last_error: KafkaError | None = None  # why a connection failed, which a timeout does not say
         self.refusal: str | None = None  # why a login was refused
-        self._hooks: dict[str, object] = {"logger": _ClientLog(self._hear), "error_cb": self._note_error}
+        self._hooks: dict[str, object] = {"logger": ClientLog(self._hear), "error_cb": self._note_error}
         if self._tokens:
             self._hooks["oauth_cb"] = self._tokens
         self._classic = self._properties.get("group.protocol", "classic").lower() == "classic"
@@ -159,25 +154,3 @@ class _PromptConsumer(Consumer):
             self._looked_up |= {topic}
             with suppress(KafkaException):
                 self.list_topics(topic, 1.0)
-
-
-class _ClientLog:
-    """Shared by all clients, since each of them has the same to say of a broker that is down."""
-
-    def __init__(self, hear: Callable[[str], tuple[str, bool]]) -> None:
-        self._hear = hear
-        self._quiet_until: dict[str, float] = {}
-
-    def log(self, level: int, _template: str, facility: str, _client: str, message: str) -> None:
-        message, refused = self._hear(message.partition("]: ")[2] or message)
-        facility = "LOGIN" if refused else facility
-        # One map of properties serves consumers and producers, so each is handed some that it ignores.
-        if facility == "CONFWARN" or time.monotonic() < self._quiet_until.get(facility, 0):
-            return
-        if level >= logging.WARNING:
-            self._quiet_until[facility] = time.monotonic() + _QUIET_SECONDS
-        say = log.warning if level >= logging.WARNING else partial(log.info, debug=True)
-        if refused:
-            log.error("the login to Kafka is refused", error=message)
-        else:
-            say("Kafka client", facility=facility, message=message)
