@@ -14,6 +14,9 @@ from siding.core.record import History, Record
 
 CRASH_LIMIT = 2
 
+# Partition, key, value and headers.
+Copy = tuple[int, bytes | None, bytes | None, Headers]
+
 
 class Move(Struct, eq=False):
     """A copy to write. Its record is finished once the broker confirms it."""
@@ -25,11 +28,16 @@ class Move(Struct, eq=False):
     history: History | None = None  # None: the record's headers already tell it
     group: str = ""
 
+    def copy(self, partitions: int) -> Copy:
+        """For a topic with so many partitions. Made late, since a move may wait long and this is large."""
+        record = self.record
+        carried = headers.unpack(record.headers)
+        written = carried + headers.write(self.history, self.group) if self.history else carried
+        return self.origin_partition % partitions, record.key, record.value, written
+
     @property
     def headers(self) -> Headers:
-        """Made when needed, since a copy may wait long for the broker and these take much room."""
-        carried = headers.unpack(self.record.headers)
-        return carried + headers.write(self.history, self.group) if self.history else carried
+        return self.copy(1)[-1]
 
     @property
     def dead(self) -> History | None:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from siding.core.errors import SidingError
+from siding.core.policy import Copy
 from siding.kafka.errors import translate
 from siding.kafka.link import Link
-from siding.kafka.writer import Copy, too_large
+from siding.kafka.writer import too_large
 
 
 class TooLarge(SidingError):

@@ -73,14 +73,7 @@ class Forwarder:
         writer = link.lone_writer if alone else link.writer
         for topic, to_topic in groupby(moves, _topic):
             count = link.cluster.known[topic].partitions
-            writer.write(
-                (
-                    topic,
-                    (move.origin_partition % count, move.record.key, move.record.value, move.headers),
-                    partial(reported, move, alone),
-                )
-                for move in to_topic
-            )
+            writer.write((topic, move.copy(count), partial(reported, move, alone)) for move in to_topic)
 
     def _reported(self, move: Move, alone: bool, error: KafkaError | None, _: object) -> None:
         if error is not None:

@@ -9,14 +9,12 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from siding.core.errors import SidingError
-from siding.core.headers import Headers
+from siding.core.policy import Copy
 from siding.kafka.clients import Clients
 from siding.kafka.errors import NoPermission, translate
 
 # Called on the event loop with None once the broker has confirmed the record, otherwise with the error.
 Report = Callable[[KafkaError | None, Any], None]
-# Partition, key, value and headers.
-Copy = tuple[int, bytes | None, bytes | None, Headers]
 Sending = tuple[str, Copy, Report]  # to a topic
 
 _REPORT_INTERVAL = 0.02

@@ -11,10 +11,10 @@ from msgspec import Struct
 from siding import clock
 from siding.core import foreign, headers
 from siding.core.letter import Letter
+from siding.core.policy import Copy
 from siding.core.record import History, Record
 from siding.core.selection import Selection
 from siding.kafka.batches import TooLarge, write_batch
-from siding.kafka.writer import Copy
 from siding.operate.desk import Progress
 from siding.operate.dlq import Dlq
 from siding.operate.marker import Marker

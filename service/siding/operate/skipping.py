@@ -9,11 +9,10 @@ from siding import clock
 from siding.core import checkpoint, headers, spans, stubs
 from siding.core.errors import SetupError, SidingError
 from siding.core.outcomes import Cause, Failure
-from siding.core.policy import Move, Policy
+from siding.core.policy import Policy
 from siding.core.record import Place, Record
 from siding.core.state import Entry, Skip
 from siding.kafka.batches import TooLarge, write_batch, write_or_fail
-from siding.kafka.writer import Copy
 from siding.observe.lag import Lag, Surveyor
 from siding.operate.desk import Desk, Progress, check_partition
 from siding.operate.status import source_lags
@@ -108,12 +107,9 @@ async def _dead_letter(desk: Desk, records: list[Record]) -> None:
     headers.recall(records, names.source, names.group)
     moves = [policy.charge(record, failure, clock.now().wall_ms) for record in records]
     moves = [stubs.stub(m, names) if m.record.headers == headers.UNREADABLE else m for m in moves]
-
-    def copy(move: Move) -> Copy:
-        return move.origin_partition % dlq.partitions, move.record.key, move.record.value, move.headers
-
-    errors = await write_batch(desk.link, dlq.name, [copy(move) for move in moves])
+    errors = await write_batch(desk.link, dlq.name, [move.copy(dlq.partitions) for move in moves])
     for error in errors.values():
         if not isinstance(error, TooLarge):
             raise error
-    await write_or_fail(desk.link, dlq.name, [copy(stubs.stub(moves[index], names)) for index in errors])
+    stand_ins = [stubs.stub(moves[index], names).copy(dlq.partitions) for index in errors]
+    await write_or_fail(desk.link, dlq.name, stand_ins)
