@@ -6,6 +6,7 @@ from siding.core import headers
 from siding.core.names import Names
 from siding.core.outcomes import Reason
 from siding.core.policy import Move
+from siding.core.record import History, Record
 
 _MAX_KEY_BYTES = 1024
 
@@ -17,3 +18,8 @@ def stub(move: Move, names: Names) -> Move:
     key = record.key if len(record.key or b"") <= _MAX_KEY_BYTES else None
     bare = replace(record, key=key, value=None, headers=b"")
     return Move(bare, names.dlq, history.partition, move.commit_at_once, history, names.group)
+
+
+def is_origin(found: Record, history: History) -> bool:
+    """Of the record at a stub's offset. Another timestamp means that the topic was made anew."""
+    return found.timestamp == history.timestamp

@@ -7,6 +7,7 @@ from siding.core.foreign import SHARE_GROUP
 from siding.core.letter import Letter
 from siding.core.offsets import Offsets, rounds
 from siding.core.record import History, Place, Record
+from siding.core.stubs import is_origin
 from siding.operate.desk import Desk
 
 _CLOCK_SKEW_MS = 60_000
@@ -41,15 +42,13 @@ async def fetch_origins(desk: Desk, stubs: list[Letter]) -> list[Record | None]:
                 found[*record.partition.place, record.offset] = record
     origins = [found.get((h.topic, h.partition, h.offset)) for h in histories]
     return [
-        origin if origin and _is_same(desk, stub, history, origin) else None
+        origin if origin and (is_origin(origin, history) or _is_likely(desk, stub, origin)) else None
         for stub, history, origin in zip(stubs, histories, origins, strict=True)
     ]
 
 
-def _is_same(desk: Desk, stub: Letter, history: History, origin: Record) -> bool:
-    """If the topic was made anew, the offset is another record's."""
+def _is_likely(desk: Desk, stub: Letter, origin: Record) -> bool:
+    """Applications and other tools need not say when their record was written."""
     if desk.route.handler and stub.tool == "siding":
-        return origin.timestamp == history.timestamp
-    # Applications and other tools need not say when their record was written.
-    is_older = origin.timestamp <= stub.timestamp + _CLOCK_SKEW_MS
-    return origin.timestamp == history.timestamp or (is_older and stub.key in (None, origin.key))
+        return False
+    return origin.timestamp <= stub.timestamp + _CLOCK_SKEW_MS and stub.key in (None, origin.key)

@@ -12,6 +12,7 @@ from siding.core.names import Names
 from siding.core.outcomes import Cause, Failure
 from siding.core.partition import Partition
 from siding.core.record import Place, Record
+from siding.core.stubs import is_origin
 from siding.handlers.guards import Guards, Refusals
 from siding.kafka.link import Link, patiently
 
@@ -97,8 +98,7 @@ class Intake:
             await asyncio.sleep(0.05)
         stretch = {place: range(history.offset, history.offset + 1)}
         origin = (await patiently(partial(self._link.scanner.firsts, stretch))).get(place)
-        # Another timestamp means that the topic was made anew, and the offset is another record's.
-        if origin is None or origin.timestamp != history.timestamp:
+        if origin is None or not is_origin(origin, history):
             return False
         headers.take_own(origin)
         stub.key, stub.value, stub.headers, history.stub = origin.key, origin.value, origin.headers, False
