@@ -1,7 +1,6 @@
 """Starts the roles of every route, keeps them supplied, and stops them."""
 
 import asyncio
-import gc
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,7 +8,7 @@ from functools import partial
 
 import structlog
 
-from siding import tasks
+from siding import garbage, tasks
 from siding.config.models import Route, Settings
 from siding.core.quarantine import Floor
 from siding.core.tally import Tally
@@ -28,8 +27,6 @@ from siding.scheduler.scheduler import Scheduler
 log = structlog.get_logger()
 
 ROLES = ("router", "scheduler")
-# The read-ahead holds many small objects and makes few cycles, so collecting often only costs time.
-_GC_THRESHOLD = 100_000
 
 
 class Service:
@@ -60,8 +57,7 @@ class Service:
                 *(self._start_scheduler(*pair) for pair in zip(self.views, tiers, strict=True))
             )
         self._chores += [tasks.spawn(self._follow_state()), tasks.spawn(watch_topics(link, self._routes))]
-        gc.freeze()
-        gc.set_threshold(_GC_THRESHOLD)
+        garbage.collect_rarely()
 
     async def stop(self) -> None:
         """Starts nothing new, waits for what is under way, commits, and leaves the groups."""

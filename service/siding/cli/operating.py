@@ -1,6 +1,5 @@
 """What the operator commands share: choosing routes, connecting, and reading their arguments."""
 
-import gc
 import logging
 from collections.abc import Callable, Coroutine
 from functools import wraps
@@ -9,6 +8,7 @@ from typing import Any, NoReturn
 
 import click
 
+from siding import garbage
 from siding.cli import options, output
 from siding.cli.process import run_to_exit
 from siding.config.load import load
@@ -29,9 +29,7 @@ def connected(
     """Runs the work with a link to Kafka, and exits."""
     # Trouble with Kafka ends a command with one line, so the clients' own account of it is left out.
     logs.configure(level=logging.INFO if "debug" in settings.kafka else logging.CRITICAL)
-    # A scan makes millions of short-lived objects and no cycles, so collecting often only costs time.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    garbage.collect_rarely()
 
     async def run() -> None:
         await work(OperatorLink.of(settings, routes[0]))

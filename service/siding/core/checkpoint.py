@@ -2,11 +2,12 @@
 
 import base64
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from msgspec import Struct, msgpack
 
+from siding.core.record import Place
 from siding.core.spans import Steps, from_edges, from_steps, to_edges, to_steps
 
 # Brokers allow 4,096 bytes by default, and the client appends a NUL.
@@ -71,6 +72,11 @@ def decode(metadata: str, offset: int, topic_id: str) -> Checkpoint:
         frozenset(from_steps(offset, stored.crashed)),
         stored.held,
     )
+
+
+def in_hold(commits: Mapping[Place, tuple[int, str]], topic_id: str) -> set[Place]:
+    """The partitions whose last commit says that their owner's route is in a hold."""
+    return {place for place, (offset, metadata) in commits.items() if decode(metadata, offset, topic_id).held}
 
 
 def topic_id_in(metadata: str, offset: int) -> str | None:

@@ -1,6 +1,5 @@
 """Asks Kafka how far a group is behind, and what waits in a DLQ."""
 
-import asyncio
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from siding.core.partition import Partition
 from siding.core.record import Place, Record
 from siding.core.state import State
 from siding.kafka.cluster import Topic
+from siding.kafka.commits import Commits
 from siding.kafka.link import Link
 
 
@@ -49,8 +49,12 @@ class Surveyor:
         self, group: str, places: Collection[Place], first_offsets: Mapping[Place, int]
     ) -> dict[Place, Lag]:
         """For partitions that this process does not own. `first_offsets` stand in for missing commits."""
-        cluster = self._link.cluster
-        commits, held = await asyncio.gather(cluster.committed(group, places), cluster.held(places))
+        return await self.lags_after(await self._link.cluster.committed(group, places), places, first_offsets)
+
+    async def lags_after(
+        self, commits: Commits, places: Collection[Place], first_offsets: Mapping[Place, int]
+    ) -> dict[Place, Lag]:
+        held = await self._link.cluster.held(places)
         starts = {**first_offsets, **{place: offset for place, (offset, _) in commits.items()}}
         waiting = {
             place: range(max(starts.get(place, 0), span.start), span.stop) for place, span in held.items()

@@ -1,6 +1,5 @@
 """Dead-letters source records that are not finished."""
 
-import asyncio
 import random
 
 from msgspec import Struct
@@ -32,11 +31,8 @@ async def skip(desk: Desk, number: int, offsets: range, preview: bool, progress:
     source = desk.topic(desk.names.source)
     check_partition(source, number)
     place = Place(source.name, number)
-    lags, commits = await asyncio.gather(
-        source_lags(desk, Surveyor(desk.link), [place]),
-        desk.cluster.committed(desk.route.group, source.places()),
-    )
-    lag = lags[place]
+    commits = await desk.cluster.committed(desk.route.group, source.places())
+    lag = (await source_lags(desk, Surveyor(desk.link), commits, [place]))[place]
     if offsets.stop > lag.end:
         last = f"its last offset is {lag.end - 1}" if lag.end else "it is empty"
         raise SetupError(f"partition {number} has no offset {offsets[-1]}: {last}")

@@ -11,6 +11,7 @@ from siding.core.record import Place
 from siding.core.units import format_duration
 from siding.kafka import provision
 from siding.kafka.admin import Member
+from siding.kafka.commits import Commits
 from siding.observe.lag import Lag, Surveyor
 from siding.operate.desk import Desk
 
@@ -52,23 +53,24 @@ async def status(desk: Desk) -> RouteStatus:
     return RouteStatus(route.topic, route.group, route.handler is not None, paused, partitions, queues)
 
 
-async def source_lags(desk: Desk, surveyor: Surveyor, places: list[Place]) -> dict[Place, Lag]:
+async def source_lags(
+    desk: Desk, surveyor: Surveyor, commits: Commits, places: list[Place]
+) -> dict[Place, Lag]:
     source = desk.topic(desk.names.source)
     starts = (desk.route.start == "latest" and desk.state.start_offsets(source.id)) or {}
     firsts = {Place(source.name, number): offset for number, offset in starts.items()}
-    return await surveyor.lags(desk.route.group, places, firsts)
+    return await surveyor.lags_after(commits, places, firsts)
 
 
 async def _partitions(desk: Desk, surveyor: Surveyor) -> list[PartitionStatus]:
     source, group = desk.topic(desk.names.source), desk.route.group
     places = source.places()
-    lags, members, commits = await asyncio.gather(
-        source_lags(desk, surveyor, places),
-        desk.cluster.members(group),
-        desk.cluster.committed(group, places),
+    members, commits = await asyncio.gather(
+        desk.cluster.members(group), desk.cluster.committed(group, places)
     )
+    lags = await source_lags(desk, surveyor, commits, places)
     owners = {place: member for member in members for place in member.places}
-    held = {place for place, (at, said) in commits.items() if checkpoint.decode(said, at, source.id).held}
+    held = checkpoint.in_hold(commits, source.id)
     return [_partition(desk, place, lags[place], owners.get(place), place in held) for place in places]
 
 

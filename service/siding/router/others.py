@@ -25,8 +25,8 @@ async def listen_for_holds(
         asking = due.partitions and hold.lacks_evidence(clock.now().steady)
         others = [place for place in topic.places() if place not in source.partitions] if asking else []
         with suppress(SidingError):  # what was last heard stands
-            commits = (await source.read_commits(others)).values() if others else ()
-            held = any(checkpoint.decode(metadata, offset, topic.id).held for offset, metadata in commits)
+            commits = await source.read_commits(others) if others else {}
+            held = bool(checkpoint.in_hold(commits, topic.id))
             if hold.borrowed:
                 wake()  # it may be about to end
             hold.hear(held, clock.now().steady)
