@@ -99,7 +99,7 @@ class State:
             if isinstance(e, Settled) and (e.topic_id, e.partition) == (topic_id, partition)
         ]
 
-    def pending(self, topic_id: str, partition: int, held: range) -> list[range]:
+    def pending(self, topic_id: str, partition: int, extent: range) -> list[range]:
         """Of the offsets that a DLQ partition holds, those that are not settled."""
         edges = chain.from_iterable(mark.edges() for mark in self.settled(topic_id, partition))
-        return spans.without(held, list(edges))
+        return spans.without(extent, list(edges))

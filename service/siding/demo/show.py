@@ -13,8 +13,8 @@ from siding.config.load import parse
 from siding.demo import shop, words
 from siding.demo.journal import Journal
 from siding.demo.screens import LiveScreen, PlainScreen
-from siding.kafka.batches import write_or_fail
 from siding.kafka.clients import Clients
+from siding.kafka.confirmed import write_or_fail
 from siding.kafka.embedded import EmbeddedBroker, EmbeddedCluster
 from siding.kafka.link import Link
 from siding.service import ROLES, Service

@@ -98,19 +98,21 @@ class Cluster(Asker):
         operations = found[name].authorized_operations if found else None
         return {operation.name.title().replace("_", "") for operation in operations} if operations else None
 
-    async def held(self, places: Collection[Place]) -> dict[Place, range]:
+    async def extents(self, places: Collection[Place]) -> dict[Place, range]:
         """The offsets that each partition holds."""
         firsts, ends = await asyncio.gather(self._edges(places, OffsetSpec.earliest()), self.ends(places))
         return {place: range(firsts[place], ends[place]) for place in places}
 
-    async def held_where_known(self, places: Collection[Place]) -> dict[Place, range]:
+    async def extents_where_known(self, places: Collection[Place]) -> dict[Place, range]:
         """Leaves out the partitions that have no leader, each of which fails a request as a whole."""
         try:
-            return await self.held(places)
+            return await self.extents(places)
         except KafkaTrouble:
-            answers = await asyncio.gather(*(self.held([place]) for place in places), return_exceptions=True)
-            if held := {place: span for a in answers if isinstance(a, dict) for place, span in a.items()}:
-                return held
+            answers = await asyncio.gather(
+                *(self.extents([place]) for place in places), return_exceptions=True
+            )
+            if found := {place: span for a in answers if isinstance(a, dict) for place, span in a.items()}:
+                return found
             raise
 
     async def ends(self, places: Collection[Place]) -> dict[Place, int]:

@@ -167,16 +167,20 @@ class Feed:
         if not (places := list(self._unopened)):
             return
         cluster = self._link.cluster
-        commits, held = await asyncio.gather(self.read_commits(places), cluster.held_where_known(places))
-        for place in self._unopened.intersection(held):
+        commits, extents = await asyncio.gather(
+            self.read_commits(places), cluster.extents_where_known(places)
+        )
+        for place in self._unopened.intersection(extents):
             self._unopened.remove(place)
             topic_id, commit = cluster.known[place.topic].id, commits.get(place)
-            inherited, doubt = starting_point(commit, topic_id, held[place], self.first_offsets.get(place, 0))
+            inherited, doubt = starting_point(
+                commit, topic_id, extents[place], self.first_offsets.get(place, 0)
+            )
             if commit and doubt:
-                offsets = {"committed": commit[0], "end": held[place].stop, "start": inherited.offset}
+                offsets = {"committed": commit[0], "end": extents[place].stop, "start": inherited.offset}
                 self._log.warning(f"a commit is not used, because {doubt}", **place._asdict(), **offsets)
             partition = self.partitions[place] = Partition(place, topic_id, inherited, self._link.read_ahead)
-            self._pass_deleted(partition, held[place])
+            self._pass_deleted(partition, extents[place])
             self._listener.opened(partition)
             self.inflow.add(partition)
 
@@ -184,24 +188,24 @@ class Feed:
         """Goes on with the partitions whose next offset the log no longer has."""
         if not (partitions := list(self.inflow.out_of_range)):
             return
-        held = await self._link.cluster.held([partition.place for partition in partitions])
+        extents = await self._link.cluster.extents([partition.place for partition in partitions])
         for partition in self.inflow.out_of_range.intersection(partitions):
-            if partition.ledger.next > held[partition.place].stop:
+            if partition.ledger.next > extents[partition.place].stop:
                 self._stop_work([partition])
                 self._disown([partition])
                 self._unopened.add(partition.place)
             else:
-                self._pass_deleted(partition, held[partition.place])
+                self._pass_deleted(partition, extents[partition.place])
                 self.inflow.add(partition)
 
-    def _pass_deleted(self, partition: Partition, held: range) -> None:
-        if (first := partition.ledger.next) < held.start:
-            self._tally.lost[partition.topic] += held.start - first
+    def _pass_deleted(self, partition: Partition, extent: range) -> None:
+        if (first := partition.ledger.next) < extent.start:
+            self._tally.lost[partition.topic] += extent.start - first
             where = partition.place._asdict()
             self._log.error(
-                "records were deleted before they were read", **where, first=first, last=held.start - 1
+                "records were deleted before they were read", **where, first=first, last=extent.start - 1
             )
-            partition.ledger.reach(held.start)
+            partition.ledger.reach(extent.start)
 
 
 def _listed(places: Iterable[Place]) -> dict[str, list[int]]:

@@ -8,7 +8,7 @@ import structlog
 from siding.core import state
 from siding.core.record import Place
 from siding.core.state import Entry, State
-from siding.kafka.batches import write_or_fail
+from siding.kafka.confirmed import write_or_fail
 from siding.kafka.link import Link
 
 log = structlog.get_logger()

@@ -54,17 +54,17 @@ class Surveyor:
     async def lags_after(
         self, commits: Commits, places: Collection[Place], first_offsets: Mapping[Place, int]
     ) -> dict[Place, Lag]:
-        held = await self._link.cluster.held(places)
+        extents = await self._link.cluster.extents(places)
         starts = {**first_offsets, **{place: offset for place, (offset, _) in commits.items()}}
         waiting = {
-            place: range(max(starts.get(place, 0), span.start), span.stop) for place, span in held.items()
+            place: range(max(starts.get(place, 0), span.start), span.stop) for place, span in extents.items()
         }
         heads = await self._first_of(waiting)
         return {place: Lag(span.start, span.stop, heads.get(place)) for place, span in waiting.items()}
 
     async def pending(self, dlq: Topic, state: State) -> Pending:
-        held = await self._link.cluster.held(dlq.places())
-        pending = {place: state.pending(dlq.id, place.partition, span) for place, span in held.items()}
+        extents = await self._link.cluster.extents(dlq.places())
+        pending = {place: state.pending(dlq.id, place.partition, span) for place, span in extents.items()}
         heads = await self._first_of({place: spans[0] for place, spans in pending.items() if spans})
         count = sum(len(span) for spans in pending.values() for span in spans)
         return Pending(count, min((head.timestamp for head in heads.values()), default=None))

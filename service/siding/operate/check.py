@@ -149,12 +149,12 @@ class Inspection:
         if route.handler or not due or route.names.due == route.topic:
             return []
         try:
-            held = await self._cluster.held(due.places())
+            extents = await self._cluster.extents(due.places())
             commits = await self._cluster.committed(route.group, due.places())
         except NoPermission:
             return []  # named among the permissions
         unread = [
-            str(place.partition) for place, span in sorted(held.items()) if span and place not in commits
+            str(place.partition) for place, span in sorted(extents.items()) if span and place not in commits
         ]
         message = (
             f"{route.names.due} holds retries where the group {route.group} has no commit (partition "
@@ -168,8 +168,8 @@ class Inspection:
         route, source = self._route, self._found.get(self._route.topic)
         if not (route.handler and route.schema_ and source and self._readable):
             return []
-        held = await self._cluster.held(source.places())
-        filled = [(place, span) for place, span in held.items() if span][:SAMPLE]
+        extents = await self._cluster.extents(source.places())
+        filled = [(place, span) for place, span in extents.items() if span][:SAMPLE]
         records = await self._scanner.read(
             {place: span[-(SAMPLE // len(filled)) :] for place, span in filled}
         )

@@ -11,7 +11,7 @@ from siding.core.display import Shown
 from siding.core.errors import SetupError
 from siding.core.record import Record
 from siding.handlers.avro.guard import AvroGuard
-from siding.handlers.avro.schemas import Excess, Hardened
+from siding.handlers.avro.hardening import Excess, Hardened
 
 _PATIENCE = 3.0
 _MAX_BYTES = 1 << 20

@@ -15,12 +15,12 @@ from siding.operate.desk import Desk
 class Dlq:
     """As it was when it was opened: what arrives later is left out."""
 
-    def __init__(self, desk: Desk, topic: Topic, held: Mapping[Place, range], is_foreign: bool) -> None:
+    def __init__(self, desk: Desk, topic: Topic, extents: Mapping[Place, range], is_foreign: bool) -> None:
         self.desk = desk
         self.topic = topic
         self.is_foreign = is_foreign
-        self.held = {place.partition: span for place, span in held.items()}
-        self.ends = {number: span.stop for number, span in self.held.items()}
+        self.extents = {place.partition: span for place, span in extents.items()}
+        self.ends = {number: span.stop for number, span in self.extents.items()}
         self._state = desk.state.copy()
         self._settlements: dict[int, Settlements] = {}
 
@@ -31,7 +31,7 @@ class Dlq:
         )
         if topic is None:
             raise SetupError(f"the topic {name} does not exist")
-        return cls(desk, topic, await desk.cluster.held(topic.places()), name is not None)
+        return cls(desk, topic, await desk.cluster.extents(topic.places()), name is not None)
 
     def pending(self, partition: int, among: range) -> list[range]:
         return self._state.pending(self.topic.id, partition, among)
@@ -45,10 +45,12 @@ class Dlq:
 
     async def reached(self, epoch_ms: int) -> dict[int, int]:
         """The first offset of each partition whose timestamp is that late, or else the partition's end."""
-        held = {Place(self.topic.name, number): span for number, span in self.held.items()}
-        found = await self.desk.cluster.reached(held, epoch_ms)
+        extents = {Place(self.topic.name, number): span for number, span in self.extents.items()}
+        found = await self.desk.cluster.reached(extents, epoch_ms)
         # Where Kafka finds none, the last letter must agree. A transaction's marker may follow it.
-        tails = {place: span[-2:] for place, span in held.items() if place not in found}
+        tails = {place: span[-2:] for place, span in extents.items() if place not in found}
         if any(record.timestamp >= epoch_ms for record in await self.desk.link.scanner.read(tails)):
             raise SidingError(f"Kafka cannot search {self.topic.name} by time just now; try again")
-        return {place.partition: min(found.get(place, span.stop), span.stop) for place, span in held.items()}
+        return {
+            place.partition: min(found.get(place, span.stop), span.stop) for place, span in extents.items()
+        }

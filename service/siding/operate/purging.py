@@ -18,7 +18,7 @@ async def purge(dlq: Dlq, before_ms: int, force: bool, preview: bool) -> Purged:
     """Each partition is cut at its first dead letter that is not older than `before_ms`."""
     desk, topic = dlq.desk, dlq.topic
     cuts = await dlq.reached(before_ms)
-    fronts = {number: range(dlq.held[number].start, cut) for number, cut in cuts.items()}
+    fronts = {number: range(dlq.extents[number].start, cut) for number, cut in cuts.items()}
     pending = sum(len(span) for p, front in fronts.items() for span in dlq.pending(p, front))
     purged = Purged(sum(map(len, fronts.values())), pending, preview)
     if preview:

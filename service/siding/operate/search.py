@@ -65,13 +65,13 @@ class Search:
         """The offsets that have to be read."""
         dlq, selection = self.dlq, self._selection
         for id in selection.ids:
-            if id.offset not in dlq.held.get(id.partition, ()):
+            if id.offset not in dlq.extents.get(id.partition, ()):
                 raise _no_such_letter(dlq, id)
         starts = {} if selection.since is None else await dlq.reached(selection.since)
         candidates = {}
-        for number, held in dlq.held.items():
-            start = max(held.start, starts.get(number, 0))
-            stop = held.stop if selection.ends is None else min(held.stop, selection.ends.get(number, 0))
+        for number, extent in dlq.extents.items():
+            start = max(extent.start, starts.get(number, 0))
+            stop = extent.stop if selection.ends is None else min(extent.stop, selection.ends.get(number, 0))
             meant = [range(start, stop)]
             if selection.ids:
                 offsets = sorted({o for p, o in selection.ids if p == number and start <= o < stop})

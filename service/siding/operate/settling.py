@@ -14,7 +14,7 @@ from siding.core.letter import Letter
 from siding.core.policy import Copy
 from siding.core.record import History, Record
 from siding.core.selection import Selection
-from siding.kafka.batches import TooLarge, write_batch
+from siding.kafka.confirmed import TooLarge, write_confirmed
 from siding.operate.desk import Progress
 from siding.operate.dlq import Dlq
 from siding.operate.marker import Marker
@@ -133,7 +133,7 @@ class Replay(Settling):
             self._account.replayed += len(letters)
             return
         await self._wait_for_turn(len(letters))
-        errors = await write_batch(self._desk.link, self.target.name, copies)
+        errors = await write_confirmed(self._desk.link, self.target.name, copies)
         confirmed = [letter for index, letter in enumerate(letters) if index not in errors]
         self._marker.add(confirmed)
         self._account.replayed += len(confirmed)

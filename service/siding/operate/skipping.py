@@ -11,7 +11,7 @@ from siding.core.outcomes import Cause, Failure
 from siding.core.policy import Policy
 from siding.core.record import Place, Record
 from siding.core.state import Entry, Skip
-from siding.kafka.batches import TooLarge, write_batch, write_or_fail
+from siding.kafka.confirmed import TooLarge, write_confirmed, write_or_fail
 from siding.observe.lag import Lag, Surveyor
 from siding.operate.desk import Desk, Progress, check_partition
 from siding.operate.status import source_lags
@@ -103,7 +103,7 @@ async def _dead_letter(desk: Desk, records: list[Record]) -> None:
     headers.recall(records, names.source, names.group)
     moves = [policy.charge(record, failure, clock.now().wall_ms) for record in records]
     moves = [stubs.stub(m, names) if m.record.headers == headers.UNREADABLE else m for m in moves]
-    errors = await write_batch(desk.link, dlq.name, [move.copy(dlq.partitions) for move in moves])
+    errors = await write_confirmed(desk.link, dlq.name, [move.copy(dlq.partitions) for move in moves])
     for error in errors.values():
         if not isinstance(error, TooLarge):
             raise error

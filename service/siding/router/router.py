@@ -22,8 +22,8 @@ from siding.kafka.state_log import StateLog
 from siding.observe.tracing import traced
 from siding.router.announcer import Announcer
 from siding.router.intake import Intake
-from siding.router.others import listen_for_holds
 from siding.router.rules import dispatcher_of
+from siding.router.shared_hold import listen_for_holds
 from siding.router.start import first_offsets
 
 log = structlog.get_logger()

@@ -6,8 +6,8 @@ from io import BytesIO
 
 from siding.core.record import Layout
 from siding.handlers.avro.framing import STARTS
+from siding.handlers.avro.hardening import Excess, Hardened
 from siding.handlers.avro.resolving import resolve
-from siding.handlers.avro.schemas import Excess, Hardened
 
 # A longer value may take long to decode, so that is done piecemeal, in a thread.
 LARGE_BYTES = 32 << 10

@@ -1,4 +1,4 @@
-"""Writes a batch of records and waits for the broker's word on each. Unlike the router, it gives up."""
+"""Writes records and waits for the broker's word on each. Unlike the router, it gives up."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ class TooLarge(SidingError):
     """The topic refuses the record even alone and compressed."""
 
 
-async def write_batch(link: Link, topic: str, copies: Sequence[Copy]) -> dict[int, SidingError]:
+async def write_confirmed(link: Link, topic: str, copies: Sequence[Copy]) -> dict[int, SidingError]:
     """Why each copy that is not confirmed failed, by its index."""
     errors = await link.writer.write_all(topic, enumerate(copies))
     # The broker refuses a batch as a whole, so only a record that is refused alone is too large.
@@ -30,5 +30,5 @@ async def write_batch(link: Link, topic: str, copies: Sequence[Copy]) -> dict[in
 
 async def write_or_fail(link: Link, topic: str, copies: Sequence[Copy]) -> None:
     """Returns once the broker has confirmed them all."""
-    for error in (await write_batch(link, topic, copies)).values():
+    for error in (await write_confirmed(link, topic, copies)).values():
         raise error
