@@ -44,6 +44,7 @@ class Endpoints:
         registry.register(self)
         ProcessCollector(registry=registry)
         self._metrics = make_wsgi_app(registry)
+        # The server's own bind is for IPv4 only, and waits for a reverse DNS look-up of the host.
         server = _Server((host, port), _QuietHandler, bind_and_activate=False)
         server.socket.close()
         try:
