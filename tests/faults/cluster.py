@@ -12,7 +12,7 @@ from unittest import mock
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-from siding.core import checkpoint
+from siding.core.progress import checkpoint
 from tests.faults.history import Commit
 from tests.support.broker import Broker
 from tests.support.process import ROOT, Child, free_port

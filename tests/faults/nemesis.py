@@ -9,7 +9,7 @@ import signal
 import time
 from contextlib import contextmanager
 
-from siding.core.quarantine import WARY_CALLS, WARY_SECONDS
+from siding.core.delivery.crash import WARY_CALLS, WARY_SECONDS
 from tests.faults.cluster import NODES, PATIENCE, SESSION_SECONDS
 from tests.faults.excuses import QUIET_KILL
 from tests.faults.fleet import DELAYS, HOSTS

@@ -1,8 +1,8 @@
 """What an HTTP handler sends back."""
 
+from siding.core.delivery.statuses import Statuses
 from siding.core.outcomes import Cause, Failure
-from siding.core.policy import Policy
-from siding.core.statuses import Statuses
+from siding.core.retry.policy import Policy
 from siding.handlers.http.answer import Answer
 from siding.handlers.http.batch import BatchForm
 from siding.handlers.http.connection import Connection, Pool
@@ -48,8 +48,8 @@ class Wire:
             if self.pool.open:
                 self.connection.data_received(piece)
 
-    def end(self, call, setback):
-        self.outcomes.append(setback)
+    def end(self, call, result):
+        self.outcomes.append(result)
 
     def write(self, data): ...
 

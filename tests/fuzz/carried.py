@@ -8,19 +8,20 @@ from urllib.parse import unquote_to_bytes
 
 import msgspec
 
-from siding.core import display, foreign, headers
-from siding.core.letter import Letter
+from siding.core import display, headers
+from siding.core.delivery.statuses import Statuses
+from siding.core.dlq import foreign
+from siding.core.dlq.dead_letter import DeadLetter
+from siding.core.dlq.problems import Problems
+from siding.core.dlq.selection import Selection
 from siding.core.names import Names
 from siding.core.outcomes import Cause, Failure
-from siding.core.partition import Partition
-from siding.core.policy import Policy
-from siding.core.problems import Problems
-from siding.core.record import Place
-from siding.core.reported import take_failure
-from siding.core.selection import Selection
-from siding.core.statuses import Statuses
+from siding.core.progress.partition import Partition
+from siding.core.record import TopicPartition
+from siding.core.retry.delay_queue import DelayQueue
+from siding.core.retry.failure_router import take_failure
+from siding.core.retry.policy import Policy
 from siding.core.stubs import stub
-from siding.core.timetable import Timetable
 from siding.handlers.http.batch import BatchForm
 from siding.handlers.http.single import SingleForm
 from tests.fuzz.stored import FIXTURES
@@ -93,7 +94,7 @@ def is_sorted(own, users):
 
 
 def leaves_its_tier(own):
-    timetable = Timetable(NAMES, [5], 0.2)
+    timetable = DelayQueue(NAMES, [5], 0.2)
     timetable.add([record_at(topic=NAMES.retry(5), carried=own)])
     [move] = timetable.take_due(WALL_MS + 7000)
     assert move.headers == own
@@ -151,7 +152,9 @@ def dead_letters(data):
     letters = []
     for offset, line in enumerate(data.split(b"\n")):
         named = dict(carried := _split(line))
-        letter = Letter(Partition(Place("dlq", 0)), offset, 5, None, named.get("value"), carried, named)
+        letter = DeadLetter(
+            Partition(TopicPartition("dlq", 0)), offset, 5, None, named.get("value"), carried, named
+        )
         foreign.adopt(letter)
         letters.append(letter)
         history = letter.history()

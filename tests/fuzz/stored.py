@@ -4,10 +4,11 @@ import base64
 import zlib
 from pathlib import Path
 
-from siding.core import checkpoint, display
+from siding.core import display
 from siding.core.offsets import Offsets
-from siding.core.partition import Partition
-from siding.core.record import Place
+from siding.core.progress import checkpoint
+from siding.core.progress.partition import Partition
+from siding.core.record import TopicPartition
 from siding.core.state import State
 from tests.unit.rig import record_at
 
@@ -37,7 +38,7 @@ def _inherit(text):
     inherited = checkpoint.decode(text, 7, "id")
     if any(span.stop > _LOG_END for span in inherited.finished):
         return  # the feed drops a checkpoint that reaches past the end of the log
-    partition = Partition(Place("orders", 0), "id", inherited)
+    partition = Partition(TopicPartition("orders", 0), "id", inherited)
     taken, _ = partition.take([record_at(n, partition=partition) for n in range(7, 40)], 40, False)
     finished = Offsets(inherited.finished)
     assert [record.offset for record in taken] == [n for n in range(7, 40) if n not in finished]
@@ -55,7 +56,7 @@ def state_records(data):
     settled = [Offsets(mark.offsets()) for mark in state.settled("dlq-id", 0)]
     pending = [offset for span in state.pending("dlq-id", 0, range(1, 12)) for offset in span]
     assert pending == [n for n in range(1, 12) if not any(n in offsets for offsets in settled)]
-    partition = Partition(Place("orders", 0))
+    partition = Partition(TopicPartition("orders", 0))
     partition.skips = state.skips("source-id", 0)
     assert partition.skips or not partition.is_skipped(record_at(131))
     assert all(isinstance(offset, int) for offset in (state.start_offsets("source-id") or {}).values())

@@ -7,18 +7,20 @@ from multiprocessing import get_context
 
 import pytest
 
-from siding.core.record import Place
-from siding.kafka.clients import Clients
+from siding.core.record import TopicPartition
+from siding.kafka.client.factory import ClientFactory
 from siding.kafka.cluster import Cluster
-from siding.kafka.errors import KafkaTrouble
+from siding.kafka.errors import KafkaUnavailable
 from tests.support.secure_proxy import FlakyDoor
 
 
 async def ask_across_an_outage(bootstrap, place):
     with closing(FlakyDoor(bootstrap)) as door:
         door.cut_after = 1
-        cluster = Cluster(Clients({"bootstrap.servers": door.address, "reconnect.backoff.max.ms": "100"}))
-        with pytest.raises(KafkaTrouble):
+        cluster = Cluster(
+            ClientFactory({"bootstrap.servers": door.address, "reconnect.backoff.max.ms": "100"})
+        )
+        with pytest.raises(KafkaUnavailable):
             await cluster.committed("nobody", [place])
         door.cut_after = None
         # Time for the first client to come back to its question.
@@ -32,4 +34,4 @@ def ask(*arguments):
 
 def test_the_client_does_not_abort_the_process_when_the_broker_is_back(bootstrap, kafka):
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        assert process.submit(ask, bootstrap, Place(kafka.topic().name, 0)).result() == {}
+        assert process.submit(ask, bootstrap, TopicPartition(kafka.topic().name, 0)).result() == {}

@@ -16,9 +16,9 @@ import pytest
 from siding.config.load import load
 from siding.core.errors import SidingError
 from siding.kafka.admin import Admin
-from siding.operate.desk import Desk, OperatorLink
-from siding.operate.dlq import Dlq
-from siding.operate.purging import purge
+from siding.operate.dlq.purging import purge
+from siding.operate.dlq.topic import Dlq
+from siding.operate.route_admin import OperatorClients, RouteAdmin
 from tests.support.commands import Operator, create_topics, letter
 from tests.support.fates import fate
 from tests.support.process import Child, free_port
@@ -73,7 +73,7 @@ def test_each_option_selects(route, operator):
 def test_stats_reads_many_letters_as_few_problems(route, operator):
     kinds = [
         ("rejected", "order {n} has no line for SKU-{n:x}9"),
-        ("unavailable", "ledger-{n}.internal:5432 refused the connection"),
+        ("unavailable", "offsets-{n}.internal:5432 refused the connection"),
         ("error", "KeyError: 'currency'"),
     ]
     start = hours_ago(1)
@@ -279,7 +279,7 @@ def test_a_purge_does_not_take_a_changing_leader_for_an_old_partition(route, ope
 
     async def purge_with_force():
         [configured] = settings.routes
-        dlq = await Dlq.open(await Desk(OperatorLink.of(settings, configured), configured).refresh())
+        dlq = await Dlq.open(await RouteAdmin(OperatorClients.of(settings, configured), configured).refresh())
         monkeypatch.setattr(Admin, "offsets", nothing_found)
         await purge(dlq, hours_ago(3), force=True, preview=False)
 

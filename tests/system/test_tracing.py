@@ -149,7 +149,7 @@ def test_nothing_is_imported_while_tracing_is_off(new_route, siding, receiver, v
     instance = siding(route, env=env | {"PYTHONPROFILEIMPORTTIME": "1"})
     route.app.wait_for_calls(1)
 
-    assert "siding.router.router" in instance.log
+    assert "siding.runtime.supervisor" in instance.log
     assert "opentelemetry" not in instance.log
 
 

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from confluent_kafka import Producer
 
 from siding import tasks
-from siding.core.checkpoint import Checkpoint
-from siding.core.partition import Partition
-from siding.core.record import Place
-from siding.kafka.clients import Clients
+from siding.core.progress.checkpoint import Checkpoint
+from siding.core.progress.partition import Partition
+from siding.core.record import TopicPartition
+from siding.kafka.client.factory import ClientFactory
 from siding.kafka.cluster import Cluster
 from siding.kafka.inflow import Inflow, Recipient
 from siding.kafka.watchdog import watch_reading
@@ -21,10 +21,10 @@ class Reading(Recipient):
 
     def __init__(self, topic):
         self.offsets, self.consumers = [], []
-        self.clients = Clients(topic.kafka.settings)
+        self.clients = ClientFactory(topic.kafka.settings)
         self._group = topic.kafka.name("read")
         self.inflow = Inflow(self._new_consumer, 0.1, self, False, lambda: None)
-        partition = Partition(Place(topic.name, 0))
+        partition = Partition(TopicPartition(topic.name, 0))
         partition.committed = Checkpoint(0, open=True)
         self.inflow.add(partition)
         self.inflow.resume_where_possible()

@@ -1,17 +1,18 @@
-"""One route's core on a desk: the test plays the handler, the broker and the clock."""
+"""One route's core: the test plays the handler, the broker and the clock."""
 
-from siding.core import checkpoint, headers
-from siding.core.checkpoint import Checkpoint
-from siding.core.chooser import Chooser
-from siding.core.dispatcher import Dispatcher
-from siding.core.hold import Hold
+from siding.core import headers
+from siding.core.delivery.chooser import Chooser
+from siding.core.delivery.crash import Floor
+from siding.core.delivery.hold import Hold
+from siding.core.delivery.route import Dispatcher
 from siding.core.names import Names
 from siding.core.outcomes import Cause, Failure
-from siding.core.partition import Partition
-from siding.core.policy import Policy
-from siding.core.quarantine import Floor
-from siding.core.record import History, Now, Place, Record
-from siding.core.tally import Tally
+from siding.core.progress import checkpoint
+from siding.core.progress.checkpoint import Checkpoint
+from siding.core.progress.partition import Partition
+from siding.core.record import History, Now, Record, TopicPartition
+from siding.core.retry.policy import Policy
+from siding.core.stats import RouteStats
 
 NAMES = Names.of("orders", "billing")
 WALL_MS = 1_800_000_000_000
@@ -19,7 +20,7 @@ ERROR = Failure(Cause.ERROR)
 
 
 def record_at(offset=0, key=None, *, topic="orders", partition=None, size=10, carried=(), timestamp=WALL_MS):
-    partition = partition or Partition(Place(topic, 0))
+    partition = partition or Partition(TopicPartition(topic, 0))
     return Record(
         partition, offset, timestamp, key, b"value", headers.pack(carried) if carried else b"", size
     )
@@ -44,9 +45,9 @@ class Rig:
         chooser = Chooser("orders", "key", batch, concurrency, rate, 0.2)
         policy = Policy(NAMES, tiers, 0, 1800, lambda: 0)
         self.hold = hold or Hold(None)
-        self.dispatcher = Dispatcher(chooser, concurrency, policy, self.hold, floor or Floor(), Tally())
-        self.source = Partition(Place("orders", 0), "id", inherited or Checkpoint(0))
-        self.due = Partition(Place(NAMES.due, 0), "id")
+        self.dispatcher = Dispatcher(chooser, concurrency, policy, self.hold, floor or Floor(), RouteStats())
+        self.source = Partition(TopicPartition("orders", 0), "id", inherited or Checkpoint(0))
+        self.due = Partition(TopicPartition(NAMES.due, 0), "id")
         self.seconds = 1.0
 
     @property
@@ -56,7 +57,7 @@ class Rig:
     def add(self, count, key=None, **history):
         """Given a history, they are due retries."""
         partition = self.due if history else self.source
-        first = partition.ledger.next
+        first = partition.offsets.next
         records = [record_at(n, key, partition=partition) for n in range(first, first + count)]
         for record in records if history else ():
             record.history = History("orders", 0, record.offset, WALL_MS, **history)
@@ -72,12 +73,12 @@ class Rig:
         self.commit()
         return self.start()
 
-    def end(self, calls, setback=None):
+    def end(self, calls, result=None):
         self.seconds += 0.001
-        if setback is None:
+        if result is None:
             self.dispatcher.settle(calls, [], self.now)
         else:
-            self.dispatcher.settle([], [(call, setback) for call in calls], self.now)
+            self.dispatcher.settle([], [(call, result) for call in calls], self.now)
 
     def copies(self):
         """Confirms the copies that were asked for. Returns the topic and the history of each."""

@@ -16,14 +16,14 @@ from siding.config.load import parse
 from siding.core import headers
 from siding.core.errors import SetupError
 from siding.core.outcomes import Cause
-from siding.core.partition import Partition
-from siding.core.record import Place, Record
-from siding.handlers.avro import catalog
+from siding.core.progress.partition import Partition
+from siding.core.record import Record, TopicPartition
 from siding.handlers.guards import Guards
+from siding.schemas import catalog
 from tests.support.registry import ORDER, Registry, encode, guid_header, order, prefix
 
 HTTP, PYTHON = {"url": "http://127.0.0.1:1"}, {"python": "app:handle"}
-PARTITION = Partition(Place("orders", 0))
+PARTITION = Partition(TopicPartition("orders", 0))
 HUGE = encode("long", 2**60)
 NOTHING = {"type": "record", "name": "Nothing", "fields": [{"name": "none", "type": "null"}]}
 CHAIN = {"type": "record", "name": "Link", "fields": [{"name": "next", "type": ["null", "Link"]}]}
@@ -70,14 +70,14 @@ def obstacle_until(guards, mend):
     async def scenario():
         waiting = record(prefix(1) + order())
         checking = asyncio.create_task(guards.check([waiting]))
-        while not (obstacle := guards.obstacle):
+        while not (unavailable_reason := guards.unavailable_reason):
             assert not checking.done()
             await asyncio.sleep(0.005)
         if mend:
             mend()
             assert await checking == ([waiting], [])
-            assert guards.obstacle is None
-        return obstacle
+            assert guards.unavailable_reason is None
+        return unavailable_reason
 
     return asyncio.run(scenario())
 
@@ -352,7 +352,7 @@ def test_a_check_waits_while_the_registry_is_down(guards, registry):
 
 
 def test_a_registry_that_never_answers_is_an_obstacle(monkeypatch):
-    monkeypatch.setattr("siding.handlers.avro.registry._TIMEOUT", 0.05)
+    monkeypatch.setattr("siding.schemas.registry._TIMEOUT", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         guards = guards_for({"registry": f"http://127.0.0.1:{silent.getsockname()[1]}"})
         assert "timed out" in obstacle_until(guards, None)
@@ -378,6 +378,8 @@ def test_a_login_over_tls(tmp_path, monkeypatch):
         assert "CERTIFICATE_VERIFY_FAILED" in obstacle_until(guards_for({"registry": registry.url}), None)
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         assert data(guards_for({"registry": registry.url}), prefix(1) + order(3))["number"] == 3
-        obstacle = obstacle_until(guards_for({"registry": registry.url.replace("p%40ss", "hunter2")}), None)
-        assert "check the user and password" in obstacle
-        assert "hunter2" not in obstacle
+        unavailable_reason = obstacle_until(
+            guards_for({"registry": registry.url.replace("p%40ss", "hunter2")}), None
+        )
+        assert "check the user and password" in unavailable_reason
+        assert "hunter2" not in unavailable_reason

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import strategies as st
 from msgspec import msgpack
 
-from siding.core.checkpoint import MAX_CHARACTERS, Checkpoint, decode, encode
+from siding.core.progress.checkpoint import MAX_CHARACTERS, Checkpoint, decode, encode
 from siding.core.spans import from_edges, to_edges, without
 from tests.fuzz.stored import SAMPLE, wrapped
 from tests.unit.generated import for_all

@@ -1,12 +1,12 @@
 import pytest
 
-from siding.core.checkpoint import Checkpoint
-from siding.core.outcomes import Silence
-from siding.core.quarantine import WARY_CALLS, WARY_SECONDS, Floor
+from siding.core.delivery.crash import WARY_CALLS, WARY_SECONDS, Floor
+from siding.core.outcomes import NoResponse
+from siding.core.progress.checkpoint import Checkpoint
 from tests.unit.rig import NAMES, Rig, offsets
 
 
-def drop(rig, calls, silence=Silence.DROPPED_REUSED, reachable=True):
+def drop(rig, calls, silence=NoResponse.DROPPED_REUSED, reachable=True):
     """Returns what is sent again at once. The handler is back afterwards."""
     rig.end(calls, silence)
     again = rig.dispatcher.judge_drops(reachable, rig.now)
@@ -23,13 +23,13 @@ def test_one_drop_is_sent_again_on_a_new_connection_and_only_then_is_an_error():
     rig.add(1)
     again = drop(rig, rig.start())
     assert (offsets(again), again[0][0].needs_new_connection, rig.copies()) == ([0], True, [])
-    assert drop(rig, again, Silence.DROPPED) == []
+    assert drop(rig, again, NoResponse.DROPPED) == []
     assert outcomes(rig) == [(NAMES.retry(5), 0, "error", 0, "")]
 
 
 @pytest.mark.parametrize(
     ("count", "silence", "reachable"),
-    [(3, Silence.DROPPED_REUSED, True), (1, Silence.DROPPED, False), (1, Silence.DIED, True)],
+    [(3, NoResponse.DROPPED_REUSED, True), (1, NoResponse.DROPPED, False), (1, NoResponse.DIED, True)],
 )
 def test_suspects_are_not_charged_and_go_alone_ahead_of_the_rest(count, silence, reachable):
     rig = Rig()
@@ -47,7 +47,7 @@ def test_a_dropped_lone_delivery_is_a_crash_and_goes_to_the_first_tier():
     rig = Rig()
     rig.add(1, attempts=2)
     drop(rig, rig.start(), reachable=False)
-    drop(rig, rig.start_after_commit(), Silence.DROPPED)
+    drop(rig, rig.start_after_commit(), NoResponse.DROPPED)
     assert rig.start() == []
     assert outcomes(rig) == [(NAMES.retry(5), 0, "crash", 1, "")]
 
@@ -56,7 +56,7 @@ def test_a_record_that_has_crashed_goes_alone_and_its_second_crash_is_its_last()
     rig = Rig()
     rig.add(1, attempts=1, crashes=1)
     assert rig.start() == []
-    drop(rig, rig.start_after_commit(after=0.5), Silence.DROPPED, reachable=False)
+    drop(rig, rig.start_after_commit(after=0.5), NoResponse.DROPPED, reachable=False)
     rig.start()
     assert outcomes(rig) == [(NAMES.dlq, 0, "crash", 2, "attempts")]
 
@@ -67,7 +67,7 @@ def test_a_handler_that_dies_of_anything_does_not_condemn_a_record_at_its_second
     rig.add(3)
     drop(rig, rig.start(), reachable=False)
     for _ in range(3):
-        drop(rig, rig.start_after_commit(), Silence.DROPPED)
+        drop(rig, rig.start_after_commit(), NoResponse.DROPPED)
     assert rig.start() == []
     assert len(rig.copies()) == 3
     rig.commit()
@@ -77,7 +77,7 @@ def test_a_handler_that_dies_of_anything_does_not_condemn_a_record_at_its_second
 
     rig.add(1, attempts=1, crashes=1)
     assert rig.start() == []
-    drop(rig, rig.start_after_commit(after=0.5), Silence.DROPPED)
+    drop(rig, rig.start_after_commit(after=0.5), NoResponse.DROPPED)
     rig.start()
     assert [(to, history.crashes) for to, history in rig.copies()] == [(topic, 2)]
 
@@ -99,7 +99,7 @@ def test_a_batch_that_dies_alone_is_split_and_nobody_is_charged():
     rig = Rig(batch=3)
     rig.add(3)
     drop(rig, rig.start(), reachable=False)
-    drop(rig, rig.start(), Silence.DROPPED, reachable=False)
+    drop(rig, rig.start(), NoResponse.DROPPED, reachable=False)
     assert rig.start() == []
     assert (offsets(rig.start_after_commit()), rig.copies()) == ([0], [])
 
@@ -148,7 +148,7 @@ def test_a_lone_call_is_the_only_one_of_all_routes_that_share_the_handler():
     rig.add(1)
     other.add(5)
     under_way = other.start()
-    drop(rig, rig.start(), Silence.DIED)
+    drop(rig, rig.start(), NoResponse.DIED)
     assert rig.start() == []
     other.end(under_way)
     assert other.start() == []

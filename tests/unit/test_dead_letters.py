@@ -6,23 +6,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siding.core import display, foreign
-from siding.core.arguments import parse_id, parse_offsets, parse_time
-from siding.core.letter import Letter
+from siding.core import display
+from siding.core.dlq import foreign
+from siding.core.dlq.dead_letter import DeadLetter
+from siding.core.dlq.problems import Problems
+from siding.core.dlq.selection import Selection
+from siding.core.dlq.settlements import Settlements
 from siding.core.offsets import Offsets
-from siding.core.partition import Partition
-from siding.core.problems import Problems
-from siding.core.record import Place
-from siding.core.selection import Selection
-from siding.core.settlements import Settlements
+from siding.core.progress.partition import Partition
+from siding.core.record import TopicPartition
 from siding.core.state import Settled, State, encode
+from siding.operate.arguments import parse_id, parse_offsets, parse_time
 from tests.support.instance import SIDING
 
-DLQ = Partition(Place("dlq", 0))
+DLQ = Partition(TopicPartition("dlq", 0))
 
 
 def letter(headers, offset=0):
-    return Letter(DLQ, offset, 5, b"key", b"value", headers, dict(headers))
+    return DeadLetter(DLQ, offset, 5, b"key", b"value", headers, dict(headers))
 
 
 def failures(errors):

@@ -1,11 +1,11 @@
-from siding.core.outcomes import Cause, Failure, Silence
+from siding.core.outcomes import Cause, Failure, NoResponse
 from tests.unit.rig import ERROR, NAMES, Rig, offsets, record_at
 
 
 def test_an_unreachable_handler_makes_the_route_wait_and_nothing_is_counted():
     rig = Rig()
     rig.add(3, key=b"k")
-    rig.end(rig.start(), Silence.UNSENT)
+    rig.end(rig.start(), NoResponse.UNSENT)
     assert (rig.start(after=3600), rig.copies(), rig.source.busy) == ([], [], 0)
     rig.dispatcher.reachable = True
     assert offsets(rig.start()) == [0]
@@ -16,9 +16,9 @@ def test_a_failed_record_steps_aside_but_is_unfinished_until_its_copy_is_confirm
     rig.add(2, key=b"k")
     rig.end(rig.start(), ERROR)
     rig.end(rig.start())
-    assert rig.source.ledger.progress() == (0, [range(1, 2)])
+    assert rig.source.offsets.progress() == (0, [range(1, 2)])
     rig.copies()
-    assert rig.source.ledger.progress() == (2, [])
+    assert rig.source.offsets.progress() == (2, [])
 
 
 def test_a_failed_batch_is_narrowed_down_to_the_record_at_fault_in_order():
@@ -46,7 +46,7 @@ def test_an_answer_that_names_its_failures_needs_no_narrowing():
     rig.add(5)
     rig.end(rig.start(), {1: ERROR, 3: Failure(Cause.REJECTED)})
     assert [(topic, h.offset) for topic, h in rig.copies()] == [(NAMES.retry(5), 1), (NAMES.dlq, 3)]
-    assert rig.source.ledger.progress() == (5, [])
+    assert rig.source.offsets.progress() == (5, [])
 
 
 def test_a_paused_partition_starts_nothing_while_the_others_go_on():
@@ -69,7 +69,7 @@ def test_a_skip_takes_records_that_wait_are_aborted_or_come_later():
     under_way = rig.start()
     rig.source.skips = [range(3)]
     rig.dispatcher.obey(rig.source, rig.now)
-    rig.end(under_way, Silence.ABORTED)
+    rig.end(under_way, NoResponse.ABORTED)
     rig.add(2, key=b"k")
     assert sorted((h.offset, topic, h.cause, h.attempts) for topic, h in rig.copies()) == [
         (offset, NAMES.dlq, "skipped", 0) for offset in range(3)
@@ -80,7 +80,7 @@ def test_a_skip_takes_records_that_wait_are_aborted_or_come_later():
 def test_a_skip_takes_a_suspect_too():
     rig = Rig()
     rig.add(1)
-    rig.end(rig.start(), Silence.DIED)
+    rig.end(rig.start(), NoResponse.DIED)
     rig.dispatcher.judge_drops(False, rig.now)
     rig.source.skips = [range(1)]
     rig.dispatcher.obey(rig.source, rig.now)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from siding.core import headers
 from siding.core.outcomes import Cause, Failure
 from siding.core.record import History
-from siding.core.reported import take_failure
+from siding.core.retry.failure_router import take_failure
 from tests.fuzz import carried
 from tests.unit.generated import OWN_HEADERS, USER_HEADERS, for_all
 from tests.unit.rig import NAMES, WALL_MS, record_at

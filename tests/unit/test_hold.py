@@ -1,5 +1,5 @@
-from siding.core.hold import Hold
-from siding.core.outcomes import Cause, Failure, Silence
+from siding.core.delivery.hold import Hold
+from siding.core.outcomes import Cause, Failure, NoResponse
 from tests.unit.rig import ERROR, NAMES, Rig, offsets
 
 REJECTED = Failure(Cause.REJECTED)
@@ -27,8 +27,8 @@ def failed_probes(rig, seconds, step):
 def test_a_success_between_failures_prevents_a_hold():
     rig = Rig(hold=Hold(3), concurrency=1)
     rig.add(9)
-    for setback in [ERROR, ERROR, None] * 3:
-        rig.end(rig.start(), setback)
+    for result in [ERROR, ERROR, None] * 3:
+        rig.end(rig.start(), result)
         assert rig.hold.since is None
     assert len(rig.copies()) == 6
 
@@ -93,13 +93,13 @@ def test_a_probe_that_is_dropped_while_alone_is_not_charged_once_the_handler_is_
     rig = held(records=4)
     rig.add(1, attempts=1, crashes=1)
     assert rig.start() == []
-    rig.end(rig.start_after_commit(after=0.5), Silence.DROPPED)
+    rig.end(rig.start_after_commit(after=0.5), NoResponse.DROPPED)
     rig.dispatcher.judge_drops(True, rig.now)
     rig.commit()
     rig.end(rig.start(after=1))
     assert rig.start() == []
     rig.end(rig.start_after_commit(after=0.5))
-    assert (rig.copies(), rig.due.ledger.unfinished) == ([], {})
+    assert (rig.copies(), rig.due.offsets.unfinished) == ([], {})
 
 
 def test_out_of_patience_a_hundred_probes_a_second_are_parked_uncounted():

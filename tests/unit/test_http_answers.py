@@ -5,9 +5,9 @@ import pytest
 from hypothesis import strategies as st
 
 from siding import clock
+from siding.core.delivery.statuses import seconds_to_wait
 from siding.core.outcomes import Cause, Failure
 from siding.core.record import Now
-from siding.core.statuses import seconds_to_wait
 from siding.handlers.http.answer import Answer
 from tests.fuzz.answers import BATCH, CALL, FAILURES, SINGLE, Wire, answer
 from tests.unit.generated import damaged, for_all

@@ -2,9 +2,9 @@ from random import Random
 
 import pytest
 
-from siding.core.ordering import MAX_BATCH_BYTES, Lanes
-from siding.core.partition import Partition
-from siding.core.record import Place
+from siding.core.delivery.key_queue import MAX_BATCH_BYTES, KeyQueue
+from siding.core.progress.partition import Partition
+from siding.core.record import TopicPartition
 from tests.unit.rig import offsets, record_at
 
 LANE_OF = {"key": lambda record: record.key, "partition": lambda _: 0, "none": lambda _: None}
@@ -34,8 +34,8 @@ class Model:
 @pytest.mark.parametrize("batch", [1, 6])
 @pytest.mark.parametrize("ordering", LANE_OF)
 def test_lanes_agree_with_a_simple_model(ordering, batch, seed):
-    random, lanes, model = Random(seed), Lanes(ordering), Model(ordering)
-    partition = Partition(Place("orders", 0))
+    random, lanes, model = Random(seed), KeyQueue(ordering), Model(ordering)
+    partition = Partition(TopicPartition("orders", 0))
     for step in range(300):
         action = random.choice(["add", "take", "take", "end", "end", "end", "remove"])
         if action == "add":
@@ -72,7 +72,7 @@ def test_lanes_agree_with_a_simple_model(ordering, batch, seed):
 
 
 def test_a_batch_fills_with_records_of_one_key_in_order():
-    lanes = Lanes("key")
+    lanes = KeyQueue("key")
     lanes.add([record_at(n, b"k") for n in range(5)])
     [call] = lanes.take(9, 3)
     lanes.release(call)

@@ -2,11 +2,11 @@ from random import Random
 
 import pytest
 
-from siding.core import checkpoint
-from siding.core.checkpoint import MAX_CHARACTERS, Checkpoint
-from siding.core.partition import Partition
-from siding.core.read_ahead import ReadAhead
-from siding.core.record import Place
+from siding.core.progress import checkpoint
+from siding.core.progress.checkpoint import MAX_CHARACTERS, Checkpoint
+from siding.core.progress.partition import Partition
+from siding.core.progress.read_ahead import ReadAhead
+from siding.core.record import TopicPartition
 from tests.unit.rig import record_at
 
 
@@ -19,11 +19,11 @@ def test_each_owner_of_a_chain_takes_what_the_last_commit_left_unfinished(seed):
     while commit[0] < 400:
         read_ahead = ReadAhead(partition_records=random.choice([30, 1000]))
         partition = Partition(
-            Place("orders", 0), "id", checkpoint.decode(commit[1], commit[0], "id"), read_ahead
+            TopicPartition("orders", 0), "id", checkpoint.decode(commit[1], commit[0], "id"), read_ahead
         )
         limit, finished, held = random.choice([70, MAX_CHARACTERS]), set(said_finished), []
         for _ in range(random.randrange(1, 20)):
-            start = partition.ledger.next - random.randrange(10)
+            start = partition.offsets.next - random.randrange(10)
             end = min(start + random.randrange(80), 400)
             fetched = [record_at(n, partition=partition) for n in log if start <= n < end]
             taken, all_fit = partition.take(fetched, end, False)
@@ -54,7 +54,7 @@ def finished_in(commit, log):
 
 
 def test_one_stuck_record_holds_the_offset_but_not_the_knowledge_of_what_is_done():
-    partition = Partition(Place("orders", 0), "id", Checkpoint(5))
+    partition = Partition(TopicPartition("orders", 0), "id", Checkpoint(5))
     records, _ = partition.take([record_at(n, partition=partition) for n in (5, 6, 9)], 12, False)
     partition.finish(records[1:])
     assert partition.checkpoint() == Checkpoint(5, [range(6, 12)], open=True)

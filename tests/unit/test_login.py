@@ -9,10 +9,10 @@ import pytest
 from structlog.testing import capture_logs
 
 from siding.core.errors import SetupError
-from siding.kafka import msk
-from siding.kafka.clients import Clients
-from siding.kafka.login import is_refusal
-from siding.kafka.redaction import redact, secrets_of
+from siding.kafka.client import msk
+from siding.kafka.client.factory import ClientFactory
+from siding.kafka.client.login import is_refusal
+from siding.kafka.client.redaction import redact, secrets_of
 
 TOKEN = "Failed to acquire SASL OAUTHBEARER token: "
 
@@ -113,4 +113,6 @@ def test_what_an_msk_login_lacks_is_named(aws, unset, properties, message):
     aws.delenv(unset)
 
     with pytest.raises(SetupError, match=message):
-        Clients({"bootstrap.servers": "127.0.0.1:1", "sasl.mechanism": "AWS_MSK_IAM"} | properties).admin()
+        ClientFactory(
+            {"bootstrap.servers": "127.0.0.1:1", "sasl.mechanism": "AWS_MSK_IAM"} | properties
+        ).admin()

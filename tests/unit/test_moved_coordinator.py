@@ -7,8 +7,8 @@ from pathlib import Path
 import confluent_kafka
 import pytest
 
-from siding.core.record import Place
-from siding.kafka.clients import Clients
+from siding.core.record import TopicPartition
+from siding.kafka.client.factory import ClientFactory
 from siding.kafka.cluster import Cluster
 
 OFFSET_FETCH = 9
@@ -34,8 +34,10 @@ def test_commits_are_read_though_the_coordinator_has_moved():
     moved = confluent_kafka.KafkaError.NOT_COORDINATOR
     call("mock_push_request_errors", mock, OFFSET_FETCH, ctypes.c_size_t(1), moved)
 
-    commits = asyncio.run(Cluster(Clients(settings)).committed("billing", [Place("orders", 0)]))
+    commits = asyncio.run(
+        Cluster(ClientFactory(settings)).committed("billing", [TopicPartition("orders", 0)])
+    )
 
-    assert commits == {Place("orders", 0): (7, "note")}
+    assert commits == {TopicPartition("orders", 0): (7, "note")}
     call("mock_cluster_destroy", mock)
     call("destroy", host)

@@ -1,7 +1,7 @@
 import pytest
 
-from siding.core.checkpoint import Checkpoint, encode
 from siding.core.opening import starting_point
+from siding.core.progress.checkpoint import Checkpoint, encode
 
 HELD = range(10, 200)
 

@@ -58,9 +58,9 @@ def test_concurrency_halves_once_a_round_and_climbs_back(overload):
     rig = Rig(concurrency=16)
     rig.add(1000)
     rounds = []
-    for setback in [overload] * 5 + [None] * 20:
+    for result in [overload] * 5 + [None] * 20:
         calls = rig.start(after=0.1)
-        rig.end(calls, setback)
+        rig.end(calls, result)
         rounds.append(len(calls))
     assert rounds[:9] == [16, 8, 4, 2, 1, 1, 2, 4, 8]
     assert rounds[-1] == 16

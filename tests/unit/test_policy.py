@@ -2,9 +2,9 @@ import pytest
 
 from siding.core import headers
 from siding.core.outcomes import Cause, Failure
-from siding.core.policy import Policy
+from siding.core.retry.delay_queue import DelayQueue
+from siding.core.retry.policy import Policy
 from siding.core.stubs import stub
-from siding.core.timetable import Timetable
 from tests.unit.rig import ERROR, NAMES, WALL_MS, record_at
 
 DELAYS = (5, 60, 900)
@@ -66,7 +66,7 @@ def test_jitter_and_retry_after_only_lengthen_a_wait(chance, retry_after, wait_m
 
 @pytest.mark.parametrize("retry_after", [0, 7.5, 100, 1800])
 def test_a_long_wait_hops_through_the_tiers_uncounted_and_holds_none_up(retry_after):
-    timetable, wall_ms = Timetable(NAMES, DELAYS, 0.2), WALL_MS
+    timetable, wall_ms = DelayQueue(NAMES, DELAYS, 0.2), WALL_MS
     first = move = POLICY.charge(record_at(), Failure(Cause.THROTTLED, retry_after=retry_after), wall_ms)
     while move.topic != NAMES.due:
         timetable.add([record_at(topic=move.topic, carried=move.headers, timestamp=wall_ms)])
@@ -78,7 +78,7 @@ def test_a_long_wait_hops_through_the_tiers_uncounted_and_holds_none_up(retry_af
 
 
 def test_records_of_a_tier_leave_by_their_own_times_unless_their_partition_is_gone():
-    timetable = Timetable(NAMES, DELAYS, 0.2)
+    timetable = DelayQueue(NAMES, DELAYS, 0.2)
     records = [
         record_at(n, topic=NAMES.retry(5), carried=[("siding-due-at", b"%d" % (WALL_MS + wait))])
         for n, wait in enumerate([5900, 5100, 5500, 5200])

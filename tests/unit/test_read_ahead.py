@@ -1,6 +1,6 @@
-from siding.core.partition import Partition
-from siding.core.read_ahead import PROCESS_BYTES, ReadAhead
-from siding.core.record import Place
+from siding.core.progress.partition import Partition
+from siding.core.progress.read_ahead import PROCESS_BYTES, ReadAhead
+from siding.core.record import TopicPartition
 from tests.unit.rig import record_at
 
 MEBIBYTE = 2**20
@@ -8,7 +8,9 @@ MEBIBYTE = 2**20
 
 def partitions(count=3000):
     read_ahead = ReadAhead()
-    return read_ahead, [Partition(Place("orders", number), read_ahead=read_ahead) for number in range(count)]
+    return read_ahead, [
+        Partition(TopicPartition("orders", number), read_ahead=read_ahead) for number in range(count)
+    ]
 
 
 def fill(partition, needed):

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from siding.core.headers import unpack
-from siding.core.record import Place
+from siding.core.record import TopicPartition
 from tests.unit.simulation.process import Process, Settings
 from tests.unit.simulation.world import NAMES, Application, Clock, Kafka
 
@@ -51,8 +51,8 @@ class Run:
     def produce(self, fate):
         key = self.random.randrange(30)
         self.values.append(b"%b %d" % (fate, len(self.values)))
-        place = Place(NAMES.source, key % self.settings.partitions)
-        self.kafka.append(place, b"%d" % key if key else None, self.values[-1])
+        tp = TopicPartition(NAMES.source, key % self.settings.partitions)
+        self.kafka.append(tp, b"%d" % key if key else None, self.values[-1])
 
     def episode(self):
         random, first = self.random, len(self.values)
@@ -105,7 +105,7 @@ class Run:
 
 
 def dead_letters(kafka):
-    logs = [log for place, log in kafka.logs.items() if place.topic == NAMES.dlq]
+    logs = [log for tp, log in kafka.logs.items() if tp.topic == NAMES.dlq]
     return [(value, dict(unpack(packed))) for log in logs for _, _, value, packed in log]
 
 
@@ -128,6 +128,6 @@ def test_every_record_meets_its_own_fate(seed):
 
     process = run.process
     assert (process.floor.in_flight, process.floor.holder, process.read_ahead.used) == (0, None, 0)
-    for place, partition in process.partitions.items():
+    for tp, partition in process.partitions.items():
         assert (partition.busy, partition.held_bytes) == (0, 0)
-        assert run.kafka.committed(place).offset == len(run.kafka.logs[place])
+        assert run.kafka.committed(tp).offset == len(run.kafka.logs[tp])

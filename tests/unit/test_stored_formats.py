@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from siding.core import checkpoint, headers, state
-from siding.core.checkpoint import Checkpoint
+from siding.core import headers, state
+from siding.core.progress import checkpoint
+from siding.core.progress.checkpoint import Checkpoint
 from siding.core.record import History
 from tests.unit.rig import NAMES, record_at
 

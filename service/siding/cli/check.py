@@ -10,7 +10,7 @@ from siding.config.models import Route
 from siding.core.errors import SetupError, SidingError
 from siding.operate.check import Finding, Inspection, check_files, check_size
 from siding.operate.check_ladder import ladder
-from siding.operate.desk import OperatorLink
+from siding.operate.route_admin import OperatorClients
 
 _COLOURS = {"problem": "red", "unchecked": "red", "warning": "yellow", "note": None}
 
@@ -27,11 +27,11 @@ def check(config: Path, route: str | None, offline: bool, as_json: bool) -> None
     check_files(settings.kafka, routes)
     show = _print_json if as_json else _print
 
-    async def inspect(link: OperatorLink) -> None:
-        await check_size(link.cluster, routes)
+    async def inspect(kafka: OperatorClients) -> None:
+        await check_size(kafka.cluster, routes)
         levels = []
         for one in routes:
-            findings = await Inspection(link.cluster, link.scanner, one, settings.routes).findings()
+            findings = await Inspection(kafka.cluster, kafka.scanner, one, settings.routes).findings()
             levels += [finding.level for finding in findings]
             show(one, findings)
         if problems := levels.count("problem"):

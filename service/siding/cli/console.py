@@ -11,7 +11,7 @@ from siding.cli import operating, options, output
 from siding.config.load import load
 from siding.console.api import Api
 from siding.console.server import Console
-from siding.operate.desk import OperatorLink
+from siding.operate.route_admin import OperatorClients
 
 
 @click.command(epilog="Example: siding console -c siding.yaml --port 8642")
@@ -27,9 +27,9 @@ def console(config: Path, route: str | None, port: int, as_json: bool) -> None:
     settings = load(config)
     routes = settings.select(route)
 
-    async def serve(link: OperatorLink) -> None:
-        await link.cluster.describe([routes[0].topic])  # to fail here if Kafka cannot be reached
-        api, stop = Api(link, routes), asyncio.Event()
+    async def serve(kafka: OperatorClients) -> None:
+        await kafka.cluster.describe([routes[0].topic])  # to fail here if Kafka cannot be reached
+        api, stop = Api(kafka, routes), asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         url = Console(api, port).url

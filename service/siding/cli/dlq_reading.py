@@ -8,15 +8,15 @@ import click
 
 from siding.cli import operating, output, selecting
 from siding.core import display
-from siding.core.arguments import parse_id
 from siding.core.display import Shown, moment, printable
-from siding.core.letter import Letter, LetterId
-from siding.core.selection import Selection
-from siding.operate import inspecting
-from siding.operate.desk import Desk
-from siding.operate.dlq import Dlq
-from siding.operate.inspecting import Detail, Payload, Payloads
-from siding.operate.search import Search
+from siding.core.dlq.dead_letter import DeadLetter, DeadLetterId
+from siding.core.dlq.selection import Selection
+from siding.operate.arguments import parse_id
+from siding.operate.dlq import inspecting
+from siding.operate.dlq.inspecting import Detail, Payload, Payloads
+from siding.operate.dlq.search import Search
+from siding.operate.dlq.topic import Dlq
+from siding.operate.route_admin import RouteAdmin
 
 # A longer list is printed page by page, each sorted by itself.
 _PAGE_LETTERS = 10_000
@@ -36,9 +36,9 @@ async def list_letters(
     dlq: Dlq, selection: Selection, with_settled: bool, payloads: bool, as_json: bool
 ) -> None:
     """List pending dead letters, oldest first."""
-    page: list[Letter] = []
+    page: list[DeadLetter] = []
     size = printed = 0
-    shown = Payloads(dlq.desk) if payloads else None
+    shown = Payloads(dlq.admin) if payloads else None
     with output.progress_bar("Reading", not sys.stdout.isatty() or selection.looks_inside) as progress:
         async for letters in Search(dlq, selection, with_settled).run(progress):
             page += letters
@@ -56,9 +56,9 @@ async def list_letters(
 @operating.on_route
 @selecting.from_topic
 @click.argument("id", type=parse_id)
-async def show(desk: Desk, id: LetterId, from_topic: str | None, as_json: bool) -> None:
+async def show(admin: RouteAdmin, id: DeadLetterId, from_topic: str | None, as_json: bool) -> None:
     """Show one dead letter in full. ID is its PARTITION:OFFSET in the DLQ."""
-    detail = await inspecting.detail(await Dlq.open(desk, from_topic), id)
+    detail = await inspecting.detail(await Dlq.open(admin, from_topic), id)
     if as_json:
         exact = detail.payload.exact() if detail.payload else {}
         output.json_lines([detail.summary | {"decisions": detail.decisions} | exact])
@@ -97,7 +97,7 @@ def _nothing(with_settled: bool) -> str:
 
 
 async def _print_page(
-    dlq: Dlq, letters: list[Letter], with_state: bool, payloads: Payloads | None, as_json: bool
+    dlq: Dlq, letters: list[DeadLetter], with_state: bool, payloads: Payloads | None, as_json: bool
 ) -> None:
     letters.sort(key=attrgetter("timestamp", "partition.number", "offset"))
     if not (payloads or as_json):

@@ -6,12 +6,12 @@ import signal
 import click
 
 from siding.cli import operating, output, selecting
+from siding.core.dlq.selection import Selection
 from siding.core.errors import SidingError
-from siding.core.selection import Selection
-from siding.operate import purging
-from siding.operate.desk import Desk
-from siding.operate.dlq import Dlq
-from siding.operate.settling import Account, Discard, Replay, Settling
+from siding.operate.dlq import purging
+from siding.operate.dlq.settling import Account, Discard, Replay, Settling
+from siding.operate.dlq.topic import Dlq
+from siding.operate.route_admin import RouteAdmin
 
 
 @click.command(epilog="Example: siding dlq replay -c siding.yaml --cause unavailable --rate 500 --yes")
@@ -48,9 +48,9 @@ async def discard(dlq: Dlq, selection: Selection, yes: bool, as_json: bool) -> N
 )
 @click.option("--force", is_flag=True, help="Delete pending dead letters too.")
 @operating.yes_option
-async def purge(desk: Desk, before: int, force: bool, yes: bool, as_json: bool) -> None:
+async def purge(admin: RouteAdmin, before: int, force: bool, yes: bool, as_json: bool) -> None:
     """Delete old dead letters from Kafka, for good."""
-    purged = await purging.purge(await Dlq.open(desk), before, force, not yes)
+    purged = await purging.purge(await Dlq.open(admin), before, force, not yes)
     if as_json:
         output.json_lines([purged])
     else:

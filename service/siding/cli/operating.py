@@ -15,7 +15,7 @@ from siding.config.load import load
 from siding.config.models import Route, Settings
 from siding.core.errors import SetupError
 from siding.observe import logs
-from siding.operate.desk import Desk, OperatorLink
+from siding.operate.route_admin import OperatorClients, RouteAdmin
 
 Work = Callable[..., Coroutine[Any, Any, None]]
 
@@ -24,21 +24,21 @@ PREVIEW_NOTE = "Nothing was changed. Add --yes to do it."
 
 
 def connected(
-    settings: Settings, routes: list[Route], work: Callable[[OperatorLink], Coroutine[Any, Any, None]]
+    settings: Settings, routes: list[Route], work: Callable[[OperatorClients], Coroutine[Any, Any, None]]
 ) -> NoReturn:
-    """Runs the work with a link to Kafka, and exits."""
+    """Runs the work with clients for Kafka, and exits."""
     # Trouble with Kafka ends a command with one line, so the clients' own account of it is left out.
     logs.configure(level=logging.INFO if "debug" in settings.kafka else logging.CRITICAL)
     garbage.collect_rarely()
 
     async def run() -> None:
-        await work(OperatorLink.of(settings, routes[0]))
+        await work(OperatorClients.of(settings, routes[0]))
 
     run_to_exit(run())
 
 
 def on_route(work: Work) -> Callable[..., None]:
-    """Makes a command of a coroutine that takes the desk of one route. Adds --config, --route and --json."""
+    """Makes a command of a coroutine that takes one RouteAdmin. Adds --config, --route and --json."""
 
     @options.config
     @options.route
@@ -51,10 +51,10 @@ def on_route(work: Work) -> Callable[..., None]:
             choices = ", ".join(r.label for r in routes)
             raise SetupError(f"the file has several routes; choose one with --route: {choices}")
 
-        async def at_desk(link: OperatorLink) -> None:
-            await work(await Desk(link, routes[0]).refresh(), **arguments)
+        async def with_admin(kafka: OperatorClients) -> None:
+            await work(await RouteAdmin(kafka, routes[0]).refresh(), **arguments)
 
-        connected(settings, routes, at_desk)
+        connected(settings, routes, with_admin)
 
     return command
 

@@ -15,13 +15,13 @@ from siding.cli import options
 from siding.cli.process import run_to_exit
 from siding.config.load import load
 from siding.config.models import Route, Settings
-from siding.kafka.asker import TIMEOUT
-from siding.kafka.clients import Clients
+from siding.kafka.admin_requests import TIMEOUT
+from siding.kafka.client.factory import ClientFactory
+from siding.kafka.clients import KafkaClients
 from siding.kafka.cluster import Cluster
-from siding.kafka.link import Link
 from siding.observe import logs, tracing
 from siding.observe.endpoints import Endpoints
-from siding.service import ROLES, Service
+from siding.runtime.supervisor import ROLES, Service
 
 log = structlog.get_logger()
 
@@ -51,10 +51,10 @@ async def _serve(settings: Settings, routes: list[Route], roles: Collection[str]
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
-    clients = Clients(settings.kafka)
-    link = Link(clients, Cluster(clients), routes[0].names.own_group("read"), len(routes))
+    clients = ClientFactory(settings.kafka)
+    kafka = KafkaClients(clients, Cluster(clients), routes[0].names.own_group("read"), len(routes))
     endpoints = Endpoints(*settings.metrics.listen)
-    service = Service(link, settings, routes, roles)
+    service = Service(kafka, settings, routes, roles)
     endpoints.views = service.views
 
     async def start() -> None:

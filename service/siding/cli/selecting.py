@@ -9,11 +9,11 @@ import click
 
 from siding import clock
 from siding.cli import operating
-from siding.core.arguments import parse_id, parse_time
+from siding.core.dlq.selection import Selection
 from siding.core.outcomes import Cause, Reason
-from siding.core.selection import Selection
-from siding.operate.desk import Desk
-from siding.operate.dlq import Dlq
+from siding.operate.arguments import parse_id, parse_time
+from siding.operate.dlq.topic import Dlq
+from siding.operate.route_admin import RouteAdmin
 
 
 def time(text: str) -> int:
@@ -55,8 +55,8 @@ def on_selection(work: operating.Work) -> Callable[..., None]:
     """Makes a command of a coroutine that takes a DLQ and a selection."""
 
     @wraps(work)
-    async def at_desk(desk: Desk, from_topic: str | None, **arguments: Any) -> None:
+    async def with_admin(admin: RouteAdmin, from_topic: str | None, **arguments: Any) -> None:
         chosen = {f.name: arguments.pop(f.name) for f in fields(Selection) if f.name in arguments}
-        await work(await Dlq.open(desk, from_topic), Selection(**chosen), **arguments)
+        await work(await Dlq.open(admin, from_topic), Selection(**chosen), **arguments)
 
-    return operating.on_route(reduce(lambda command, option: option(command), reversed(_OPTIONS), at_desk))
+    return operating.on_route(reduce(lambda command, option: option(command), reversed(_OPTIONS), with_admin))

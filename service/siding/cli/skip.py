@@ -3,9 +3,9 @@
 import click
 
 from siding.cli import operating, output
-from siding.core.arguments import parse_offsets
 from siding.operate import skipping
-from siding.operate.desk import Desk
+from siding.operate.arguments import parse_offsets
+from siding.operate.route_admin import RouteAdmin
 
 
 @click.command(epilog="Example: siding skip -c siding.yaml --partition 3 --offset 1042 --yes")
@@ -15,23 +15,22 @@ from siding.operate.desk import Desk
     "-o", "--offset", "offsets", type=parse_offsets, metavar="N[..M]", required=True, help="M is included."
 )
 @operating.yes_option
-async def skip(desk: Desk, partition: int, offsets: range, yes: bool, as_json: bool) -> None:
+async def skip(admin: RouteAdmin, partition: int, offsets: range, yes: bool, as_json: bool) -> None:
     """Move unfinished records to the DLQ.
 
     The instance that owns the partition does it, also while paused. On a route without a handler this
     command does it and moves the group's offset, so the group must be stopped.
     """
-    with output.progress_bar("Skipping", yes and not desk.route.handler) as progress:
-        skipped = await skipping.skip(desk, partition, offsets, not yes, progress)
+    with output.progress_bar("Skipping", yes and not admin.route.handler) as progress:
+        skipped = await skipping.skip(admin, partition, offsets, not yes, progress)
     span = f"offset {skipped.first}" + (f"..{skipped.last}" if skipped.last > skipped.first else "")
-    what = (
-        f"{output.counted(skipped.unfinished, 'record')} ({span}) in {operating.label(desk.route, partition)}"
-    )
+    where = operating.label(admin.route, partition)
+    what = f"{output.counted(skipped.unfinished, 'record')} ({span}) in {where}"
     if as_json:
         output.json_lines([skipped])
     elif not yes:
         output.say(f"Would move to the DLQ {what}.")
-    elif desk.route.handler:
+    elif admin.route.handler:
         output.say(f"Skipping {what}, as soon as an instance owns the partition.")
     else:
         output.say(f"Moved to the DLQ {what}. The group goes on at offset {skipped.last + 1}.")

@@ -10,7 +10,7 @@ from siding.cli import operating, options, output
 from siding.config.load import load
 from siding.core.display import age, moment
 from siding.operate import status as survey
-from siding.operate.desk import Desk, OperatorLink
+from siding.operate.route_admin import OperatorClients, RouteAdmin
 from siding.operate.status import PartitionStatus, RouteStatus
 
 
@@ -23,11 +23,13 @@ def status(config: Path, route: str | None, as_json: bool) -> None:
     settings = load(config)
     routes = settings.select(route)
 
-    async def of_route(desk: Desk) -> RouteStatus:
-        return await survey.status(await desk.refresh())
+    async def of_route(admin: RouteAdmin) -> RouteStatus:
+        return await survey.status(await admin.refresh())
 
-    async def work(link: OperatorLink) -> None:
-        for index, found in enumerate(await asyncio.gather(*(of_route(Desk(link, r)) for r in routes))):
+    async def work(kafka: OperatorClients) -> None:
+        for index, found in enumerate(
+            await asyncio.gather(*(of_route(RouteAdmin(kafka, r)) for r in routes))
+        ):
             if index and not as_json:
                 output.say()
             (_print_json if as_json else _print_tables)(found)

@@ -12,7 +12,7 @@ from siding.kafka import provision
 from siding.kafka.acls import Acl, acls
 from siding.operate import topics as wanted_topics
 from siding.operate import topics_strimzi, topics_terraform
-from siding.operate.desk import OperatorLink
+from siding.operate.route_admin import OperatorClients
 from siding.operate.topics import Wanted
 
 
@@ -59,11 +59,11 @@ def topics(
         else:
             (_print_json if as_json else _print_tables)(wanted, needed)
 
-    async def ask(link: OperatorLink) -> None:
+    async def ask(kafka: OperatorClients) -> None:
         if create:
-            await provision.prepare(link.cluster, routes, always_create=True)
+            await provision.prepare(kafka.cluster, routes, always_create=True)
         try:
-            wanted = await wanted_topics.online(link.cluster, routes)
+            wanted = await wanted_topics.online(kafka.cluster, routes)
         except SidingError as error:
             if form != "table":
                 error.args = (f"{error}\n--offline prints what does not depend on the source",)

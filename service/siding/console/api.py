@@ -11,16 +11,17 @@ from msgspec import Meta, Struct, structs
 from siding import clock
 from siding.config.models import Route
 from siding.core import display
-from siding.core.arguments import parse_id, parse_offsets, parse_time
+from siding.core.dlq.dead_letter import DeadLetter
+from siding.core.dlq.problems import Problems
+from siding.core.dlq.selection import Selection
 from siding.core.errors import SetupError, SidingError
-from siding.core.letter import Letter
-from siding.core.problems import Problems
-from siding.core.selection import Selection
-from siding.operate import inspecting, pausing, skipping, status
-from siding.operate.desk import Desk, OperatorLink
-from siding.operate.dlq import Dlq
-from siding.operate.search import Search
-from siding.operate.settling import Discard, Replay, Settling
+from siding.operate import pausing, skipping, status
+from siding.operate.arguments import parse_id, parse_offsets, parse_time
+from siding.operate.dlq import inspecting
+from siding.operate.dlq.search import Search
+from siding.operate.dlq.settling import Discard, Replay, Settling
+from siding.operate.dlq.topic import Dlq
+from siding.operate.route_admin import OperatorClients, RouteAdmin
 
 Parsed = TypeVar("Parsed")
 
@@ -91,8 +92,8 @@ class _Job:
 
 
 class Api:
-    def __init__(self, link: OperatorLink, routes: list[Route]) -> None:
-        self._desks = {route.label: Desk(link, route) for route in routes}
+    def __init__(self, kafka: OperatorClients, routes: list[Route]) -> None:
+        self._admins = {route.label: RouteAdmin(kafka, route) for route in routes}
         self._search: Search | None = None
         self._job: _Job | None = None
         self.calls: dict[str, Callable[[Request], Coroutine[Any, Any, object]]] = {
@@ -113,31 +114,31 @@ class Api:
             self._job.work.stop()
             await self._job.task
 
-    async def _desk(self, request: Request) -> Desk:
-        if request.route not in self._desks:
+    async def _admin(self, request: Request) -> RouteAdmin:
+        if request.route not in self._admins:
             raise SetupError("this console has no such route")
-        return await self._desks[request.route].refresh()
+        return await self._admins[request.route].refresh()
 
     async def _dlq(self, request: Request) -> Dlq:
-        return await Dlq.open(await self._desk(request), request.topic or None)
+        return await Dlq.open(await self._admin(request), request.topic or None)
 
     async def _routes(self, _: Request) -> object:
-        return list(self._desks)
+        return list(self._admins)
 
     async def _status(self, request: Request) -> object:
-        return await status.status(await self._desk(request))
+        return await status.status(await self._admin(request))
 
     async def _pause(self, request: Request) -> None:
-        await pausing.pause(await self._desk(request), request.partition)
+        await pausing.pause(await self._admin(request), request.partition)
 
     async def _resume(self, request: Request) -> None:
-        await pausing.resume(await self._desk(request), request.partition)
+        await pausing.resume(await self._admin(request), request.partition)
 
     async def _skip(self, request: Request) -> object:
         if request.partition is None:
             raise SetupError("a skip needs a partition")
-        desk, offsets = await self._desk(request), _parsed(parse_offsets, request.offsets)
-        return await skipping.skip(desk, request.partition, offsets, not request.confirmed, lambda *_: None)
+        admin, offsets = await self._admin(request), _parsed(parse_offsets, request.offsets)
+        return await skipping.skip(admin, request.partition, offsets, not request.confirmed, lambda *_: None)
 
     async def _find(self, request: Request) -> object:
         dlq = await self._dlq(request)
@@ -145,7 +146,7 @@ class Api:
             self._search.stop()
         search = self._search = Search(dlq, request.selection(), request.all)
         problems = Problems()
-        newest: list[Letter] = []
+        newest: list[DeadLetter] = []
         async for letters in search.run():
             problems.add(letters)
             bare = [structs.replace(letter, value=None, headers=[]) for letter in letters[-_LISTED:]]

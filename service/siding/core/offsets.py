@@ -6,8 +6,8 @@ from itertools import zip_longest
 from typing import Self
 
 from siding.core import spans
-from siding.core.letter import Letter
-from siding.core.record import Place
+from siding.core.dlq.dead_letter import DeadLetter
+from siding.core.record import TopicPartition
 
 
 class Offsets:
@@ -40,7 +40,7 @@ class Offsets:
         """True also where only an empty range of the set lies inside."""
         return span.start in self or bisect_right(self.edges, span.start) < bisect_left(self.edges, span.stop)
 
-    def among(self, letters: list[Letter]) -> list[Letter]:
+    def among(self, letters: list[DeadLetter]) -> list[DeadLetter]:
         """The letters must be in rising order."""
         if not letters:
             return letters
@@ -58,9 +58,9 @@ class Offsets:
         return spans.from_edges([*edges[:1], *breaks, *edges[-1:]])
 
 
-def rounds(wanted: Mapping[Place, Offsets], gap: int) -> list[dict[Place, range]]:
+def rounds(wanted: Mapping[TopicPartition, Offsets], gap: int) -> list[dict[TopicPartition, range]]:
     """How to read them all: in each round, the next stretch of every partition that has one left."""
     return [
-        {place: stretch for place, stretch in zip(wanted, stretches, strict=True) if stretch}
+        {tp: stretch for tp, stretch in zip(wanted, stretches, strict=True) if stretch}
         for stretches in zip_longest(*(offsets.stretches(gap) for offsets in wanted.values()))
     ]

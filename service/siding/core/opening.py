@@ -1,7 +1,7 @@
 """Where a new owner starts on a partition."""
 
-from siding.core import checkpoint
-from siding.core.checkpoint import Checkpoint
+from siding.core.progress import checkpoint
+from siding.core.progress.checkpoint import Checkpoint
 
 
 def starting_point(

@@ -40,7 +40,7 @@ class Failure(Struct, frozen=True, gc=False):
     status: int | None = None
 
 
-class Silence(Enum):
+class NoResponse(Enum):
     """A call that ended without an answer."""
 
     UNSENT = auto()  # the handler could not be reached
@@ -51,4 +51,4 @@ class Silence(Enum):
 
 
 # Anything but plain success. A dict holds the failures of an answered batch by index; the rest are done.
-Setback = Failure | dict[int, Failure] | Silence
+CallResult = Failure | dict[int, Failure] | NoResponse

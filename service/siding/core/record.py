@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import Struct
 
 if TYPE_CHECKING:
-    from siding.core.partition import Partition
+    from siding.core.progress.partition import Partition
 
 
 class Now(NamedTuple):
@@ -18,7 +18,7 @@ class Now(NamedTuple):
     wall_ms: int
 
 
-class Place(NamedTuple):
+class TopicPartition(NamedTuple):
     topic: str
     partition: int
 
@@ -51,7 +51,7 @@ class Layout(NamedTuple):
 class Record(Struct, eq=False, gc=False):
     """A record from the moment it is read until it is finished.
 
-    The collector need not know it: its one cycle, through its partition's ledger, ends with `disown`.
+    The collector need not know it: its one cycle, through its partition's offsets, ends with `disown`.
     """
 
     partition: Partition

@@ -5,19 +5,19 @@ from msgspec.structs import replace
 from siding.core import headers
 from siding.core.names import Names
 from siding.core.outcomes import Reason
-from siding.core.policy import Move
 from siding.core.record import History, Record
+from siding.core.retry.policy import Forward
 
 _MAX_KEY_BYTES = 1024
 
 
-def stub(move: Move, names: Names) -> Move:
+def stub(move: Forward, names: Names) -> Forward:
     """Points at the origin, where the record still is. A short key is kept, so that it can be searched."""
     record = move.record
     history = replace(headers.read(dict(move.headers), record), reason=Reason.UNCOPYABLE, due_at=0, stub=True)
     key = record.key if len(record.key or b"") <= _MAX_KEY_BYTES else None
     bare = replace(record, key=key, value=None, headers=b"")
-    return Move(bare, names.dlq, history.partition, move.commit_at_once, history, names.group)
+    return Forward(bare, names.dlq, history.partition, move.commit_at_once, history, names.group)
 
 
 def is_origin(found: Record, history: History) -> bool:

@@ -7,9 +7,9 @@ from functools import partial
 
 from siding.config.models import Route
 from siding.core import headers
-from siding.core.record import Place, Record
+from siding.core.record import Record, TopicPartition
 from siding.core.units import format_duration
-from siding.kafka.link import Link
+from siding.kafka.clients import KafkaClients
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Journal:
         # When records last took each way: sent, done, rejected and exhausted.
         self.moves: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=20))
         self.was_held = False
-        self._read_to: dict[Place, int] = {}
+        self._read_to: dict[TopicPartition, int] = {}
 
     @property
     def unfinished(self) -> list[Journey]:
@@ -46,7 +46,7 @@ class Journal:
 
     def written(self, topic: str) -> int:
         """How many records the broker has in the topic."""
-        return sum(end for place, end in self._read_to.items() if place.topic == topic)
+        return sum(end for tp, end in self._read_to.items() if tp.topic == topic)
 
     def sent(self, number: int) -> None:
         self.journeys[number] = Journey(number)
@@ -61,13 +61,13 @@ class Journal:
         if journey.answers != {1: [200]}:
             self._report(journey)
 
-    async def catch_up(self, link: Link, route: Route) -> None:
+    async def catch_up(self, kafka: KafkaClients, route: Route) -> None:
         """Reads the copies that Siding has written since the last call."""
         tiers = {route.names.retry(tier.delay): format_duration(tier.delay) for tier in route.tiers}
         topics = [route.topic, *tiers, route.names.dlq]
-        ends = await link.cluster.ends([p for t in topics for p in link.cluster.known[t].places()])
+        ends = await kafka.cluster.ends([p for t in topics for p in kafka.cluster.known[t].tps()])
         new = {p: range(self._read_to.get(p, 0), end) for p, end in ends.items() if p.topic != route.topic}
-        for record in await link.scanner.read(new):
+        for record in await kafka.scanner.read(new):
             self._copied(record, tiers.get(record.partition.topic))
         self._read_to = ends
 

@@ -13,11 +13,11 @@ from siding.config.load import parse
 from siding.demo import shop, words
 from siding.demo.journal import Journal
 from siding.demo.screens import LiveScreen, PlainScreen
-from siding.kafka.clients import Clients
+from siding.kafka.client.factory import ClientFactory
+from siding.kafka.clients import KafkaClients
 from siding.kafka.confirmed import write_or_fail
 from siding.kafka.embedded import EmbeddedBroker, EmbeddedCluster
-from siding.kafka.link import Link
-from siding.service import ROLES, Service
+from siding.runtime.supervisor import ROLES, Service
 
 _TIERS = ["1s", "2s", "4s"]
 _ROUTE = {"topic": "orders", "group": "billing", "tiers": _TIERS, "outage": {"after": 5}}
@@ -43,15 +43,15 @@ class Demo:
         handler = {"url": self._application.listen()}
         settings = parse({"kafka": broker.properties, "routes": [_ROUTE | {"handler": handler}]})
         [route] = settings.routes
-        clients = Clients(settings.kafka)
-        link = Link(clients, EmbeddedCluster(clients, broker), route.names.own_group("read"))
-        service = Service(link, settings, [route], ROLES)
+        clients = ClientFactory(settings.kafka)
+        kafka = KafkaClients(clients, EmbeddedCluster(clients, broker), route.names.own_group("read"))
+        service = Service(kafka, settings, [route], ROLES)
         [view] = service.views
         await service.start()
 
         self._began = time.monotonic()
         journal, console = self._journal, Console(highlight=False)
-        traffic = tasks.spawn(self._send_orders(link, route.topic))
+        traffic = tasks.spawn(self._send_orders(kafka, route.topic))
         screen = LiveScreen(console, journal) if console.is_interactive else PlainScreen(journal)
         with closing(screen):
             over = False
@@ -59,14 +59,14 @@ class Demo:
                 await asyncio.sleep(_FRAME_SECONDS)
                 if over := traffic.done() and (self._interrupted or not journal.unfinished):
                     await service.stop()
-                await journal.catch_up(link, route)
+                await journal.catch_up(kafka, route)
                 held = view.route_state is not None and view.route_state() == "held"
                 journal.was_held |= held
                 clock = f"{min(self._elapsed(), self._seconds):.0f}/{self._seconds} s, Ctrl-C ends"
                 screen.draw(self._application.down, held, clock)
-        console.print(words.final_count(journal, route, view.tally))
+        console.print(words.final_count(journal, route, view.stats))
 
-    async def _send_orders(self, link: Link, topic: str) -> None:
+    async def _send_orders(self, kafka: KafkaClients, topic: str) -> None:
         has_outage = self._seconds >= _OUTAGE_END + _RECOVERY_SECONDS
         for number in range(1, self._seconds * _ORDERS_PER_SECOND + 1):
             at = (number - 1) / _ORDERS_PER_SECOND
@@ -78,8 +78,8 @@ class Demo:
             limit = _OUTAGE_START if has_outage and at < _OUTAGE_END else self._seconds
             order = shop.order(number, limit - at)
             self._journal.sent(number)
-            partition = number % link.cluster.known[topic].partitions
-            await write_or_fail(link, topic, [(partition, b"%d" % number, json.encode(order), [])])
+            partition = number % kafka.cluster.known[topic].partitions
+            await write_or_fail(kafka, topic, [(partition, b"%d" % number, json.encode(order), [])])
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began

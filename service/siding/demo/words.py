@@ -5,7 +5,7 @@ from collections import Counter
 from rich.text import Text
 
 from siding.config.models import Route
-from siding.core.tally import Tally
+from siding.core.stats import RouteStats
 from siding.demo.journal import Journal, Journey
 
 TITLE = Text.assemble(("Siding", "bold"), ": one bad record no longer stalls its partition")
@@ -55,12 +55,12 @@ def story(journey: Journey, held: bool) -> Text:
     return Text.assemble((f"order {journey.number:<4}", "bold"), Text(" → ").join(steps))
 
 
-def final_count(journal: Journal, route: Route, tally: Tally) -> Text:
+def final_count(journal: Journal, route: Route, stats: RouteStats) -> Text:
     """The successes are the router's own count; the rest is read from the topics."""
     reasons = Counter(journey.dead_for for journey in journal.troubled.values())
     rows = [
-        (tally.deliveries["first", "done"], "done on the first attempt", "green"),
-        (tally.deliveries["retry", "done"], "done on a retry", "green"),
+        (stats.deliveries["first", "done"], "done on the first attempt", "green"),
+        (stats.deliveries["retry", "done"], "done on a retry", "green"),
         (reasons["permanent"], "in the DLQ, rejected by the application", "red"),
         (reasons["attempts"], "in the DLQ, after every retry failed", "red"),
         (len(journal.unfinished), "still waiting", "yellow"),

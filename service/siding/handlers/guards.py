@@ -13,14 +13,14 @@ class Guards:
         self._avro = None
         if route.schema_:
             # Importing fastavro takes a noticeable part of start-up.
-            from siding.handlers.avro.guard import AvroGuard
+            from siding.schemas.guard import AvroGuard
 
             self._avro = AvroGuard(route, route.schema_)
 
     @property
-    def obstacle(self) -> str | None:
+    def unavailable_reason(self) -> str | None:
         """Why a check is waiting, if one is."""
-        return self._avro.obstacle if self._avro else None
+        return self._avro.unavailable_reason if self._avro else None
 
     @property
     def may_wait(self) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Protocol
 
-from siding.core.outcomes import Setback
+from siding.core.outcomes import CallResult
 from siding.core.record import Call, Now, Record
 
 
@@ -13,16 +13,16 @@ class Answers:
 
     def __init__(self, settle: Callable[[], None]) -> None:
         self._done: list[Call] = []
-        self._setbacks: list[tuple[Call, Setback]] = []
+        self._setbacks: list[tuple[Call, CallResult]] = []
         self._settle = settle
         self._call_soon = asyncio.get_running_loop().call_soon
         self._woken = False
 
-    def end(self, call: Call, setback: Setback | None = None) -> None:
-        if setback is None:
+    def end(self, call: Call, result: CallResult | None = None) -> None:
+        if result is None:
             self._done.append(call)
         else:
-            self._setbacks.append((call, setback))
+            self._setbacks.append((call, result))
         if not self._woken:
             self.wake()
 
@@ -31,7 +31,7 @@ class Answers:
             self._woken = True
             self._call_soon(self._settle)
 
-    def take(self) -> tuple[list[Call], list[tuple[Call, Setback]]]:
+    def take(self) -> tuple[list[Call], list[tuple[Call, CallResult]]]:
         taken = self._done, self._setbacks
         self._done, self._setbacks, self._woken = [], [], False
         return taken
@@ -43,7 +43,7 @@ class Handler(Protocol):
     async def open(self) -> None:
         """Raises SetupError if the handler can never work."""
 
-    async def obstacle(self) -> str | None:
+    async def unavailable_reason(self) -> str | None:
         """Why calls cannot be sent now, or None if they can."""
 
     def send(self, calls: list[Call], now: Now) -> None: ...

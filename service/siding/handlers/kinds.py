@@ -1,7 +1,7 @@
 """Picks the handler that a route's settings ask for, and imports only that one."""
 
 from siding.config import models
-from siding.handlers.http.urls import address
+from siding.config.urls import address
 from siding.handlers.interface import Answers, Handler
 
 

@@ -4,18 +4,19 @@ from collections.abc import Collection, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError
+from confluent_kafka import TopicPartition as ClientPartition
 from confluent_kafka.admin import OffsetSpec
 
-from siding.core.record import Place
-from siding.kafka.asker import CHANGE_TIMEOUT
+from siding.core.record import TopicPartition
+from siding.kafka.admin_requests import CHANGE_TIMEOUT
 from siding.kafka.cluster import Cluster
 
 
 class Member(NamedTuple):
     id: str
     host: str
-    places: list[Place]
+    tps: list[TopicPartition]
 
 
 class Admin(Cluster):
@@ -29,29 +30,29 @@ class Admin(Cluster):
             Member(
                 member.group_instance_id or member.member_id,
                 member.host.lstrip("/"),
-                [Place(item.topic, item.partition) for item in member.assignment.topic_partitions],
+                [TopicPartition(item.topic, item.partition) for item in member.assignment.topic_partitions],
             )
             for description in found.values()
             for member in description.members
         ]
 
-    async def reached(self, places: Collection[Place], epoch_ms: int) -> dict[Place, int]:
+    async def reached(self, tps: Collection[TopicPartition], epoch_ms: int) -> dict[TopicPartition, int]:
         """The first offset of each partition whose timestamp is that late.
 
         A partition that has none is left out, but so may one be whose leader is changing.
         """
-        found = await self.offsets(places, OffsetSpec.for_timestamp(max(epoch_ms, 0)))
-        return {place: offset for place, offset in found.items() if offset >= 0}
+        found = await self.offsets(tps, OffsetSpec.for_timestamp(max(epoch_ms, 0)))
+        return {tp: offset for tp, offset in found.items() if offset >= 0}
 
-    async def delete_before(self, offsets: Mapping[Place, int]) -> None:
-        wanted = [TopicPartition(*place, offset) for place, offset in offsets.items()]
+    async def delete_before(self, offsets: Mapping[TopicPartition, int]) -> None:
+        wanted = [ClientPartition(*tp, offset) for tp, offset in offsets.items()]
         futures = self._admin.delete_records(wanted, request_timeout=CHANGE_TIMEOUT)
         await self._results("delete records of {0.topic}", futures)
 
-    async def move_offset(self, group: str, place: Place, offset: int) -> None:
+    async def move_offset(self, group: str, tp: TopicPartition, offset: int) -> None:
         """Kafka refuses this while the group has members."""
         doing = f"move the offset of the group {group}"
-        request = ConsumerGroupTopicPartitions(group, [TopicPartition(*place, offset)])
+        request = ConsumerGroupTopicPartitions(group, [ClientPartition(*tp, offset)])
         found = await self._ask_coordinator(
             "move the offset of the group {}",
             lambda admin: partial(admin.alter_consumer_group_offsets, [request]),

@@ -1,156 +1,50 @@
-"""Makes the Kafka clients, with Siding's properties around the user's."""
+"""What all routes of a process share on the way to Kafka."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any, TypeVar
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+import structlog
 
-from siding.core.errors import SetupError
-from siding.kafka import msk, properties
-from siding.kafka.client_log import ClientLog
-from siding.kafka.login import is_refusal, require_whole
-from siding.kafka.rebootstrap import AdminClient, Consumer, Producer
-from siding.kafka.redaction import redact, secrets_of
+from siding.core.progress.read_ahead import ReadAhead
+from siding.kafka.client.factory import ClientFactory
+from siding.kafka.cluster import Cluster
+from siding.kafka.errors import KafkaUnavailable
+from siding.kafka.producer import Writer
+from siding.kafka.scanner import Scanner
 from siding.kafka.tempo import Tempo
 
-Client = TypeVar("Client")
-
-_DEFAULTS = {
-    "client.id": "siding",
-    "log_level": 4,
-    "socket.keepalive.enable": True,
-    "socket.nagle.disable": True,
-    "reconnect.backoff.ms": 20,  # a new client waits half of this before its second connection
-    "reconnect.backoff.max.ms": 2000,
-    # New partitions are noticed soon, but known ones are not forgotten during an outage.
-    "topic.metadata.refresh.interval.ms": 10_000,
-    "metadata.max.age.ms": 900_000,
-}
-_CONSUMER = {
-    "enable.auto.commit": False,
-    "enable.auto.offset.store": False,
-    "enable.partition.eof": True,
-    "auto.offset.reset": "error",
-}
-_READER_DEFAULTS = {**Tempo().reader_properties, "fetch.queue.backoff.ms": 10, "fetch.error.backoff.ms": 100}
-_SESSION = {"session.timeout.ms": 10_000}
-_CLASSIC_DEFAULTS = {"partition.assignment.strategy": "cooperative-sticky", **_SESSION}
-_PRODUCER = {"enable.idempotence": True, "acks": "all", "allow.auto.create.topics": False}
-_PRODUCER_DEFAULTS = {
-    # Only the topic decides what is too large. A batch of this size fits every topic that Siding creates.
-    "message.max.bytes": 1_000_000_000,
-    "batch.size": 64 << 10,
-    "linger.ms": 1,
-    "queue.buffering.max.messages": 1_000_000,
-    # The client retries in silence for this long; then the failure is logged and counted.
-    "delivery.timeout.ms": 15_000,
-}
-_ALONE = {"batch.num.messages": 1, "compression.type": "zstd", "compression.level": 9}
+log = structlog.get_logger()
+Result = TypeVar("Result")
 
 
-class Clients:
-    def __init__(self, given: Mapping[str, str]) -> None:
-        self._tokens = msk.Tokens(given["bootstrap.servers"]) if msk.is_wanted(given) else None
-        self._properties = msk.as_oauth(given) if self._tokens else dict(given)
-        require_whole(self._properties)
-        self._secrets = secrets_of(given)
-        self.last_error: KafkaError | None = None  # why a connection failed, which a timeout does not say
-        self.refusal: str | None = None  # why a login was refused
-        self._hooks: dict[str, object] = {"logger": ClientLog(self._hear), "error_cb": self._note_error}
-        if self._tokens:
-            self._hooks["oauth_cb"] = self._tokens
-        self._classic = self._properties.get("group.protocol", "classic").lower() == "classic"
+class KafkaClients:
+    def __init__(self, clients: ClientFactory, cluster: Cluster, scanner_group: str, routes: int = 1) -> None:
+        self.tempo = Tempo(routes)
+        self.clients = clients
+        self.cluster = cluster
+        self.scanner = Scanner(clients, scanner_group)
+        self.writer = Writer(clients)
+        self.lone_writer = Writer(clients, alone=True)
+        self.read_ahead = ReadAhead()
 
-    @property
-    def servers(self) -> str:
-        return self._properties["bootstrap.servers"]
+    async def keep_serving(self) -> None:
+        """The clients that have no thread of their own need polling, also while they are idle."""
+        while True:
+            for client in (self.cluster, self.scanner, self.writer, self.lone_writer):
+                client.serve()
+            await asyncio.sleep(0.5)
 
-    @property
-    def cooperative(self) -> bool:
-        return "cooperative" in self._properties.get("partition.assignment.strategy", "cooperative")
 
-    def admin(self) -> AdminClient:
-        return self._make(AdminClient, {}, {"allow.auto.create.topics": False})
-
-    def producer(self, alone: bool = False) -> Producer:
-        """With `alone`, it sends each record by itself and compressed."""
-        return self._make(Producer, _PRODUCER_DEFAULTS, _PRODUCER | (_ALONE if alone else {}))
-
-    def reader(self, group: str, defaults: Mapping[str, int] | None = None) -> Consumer:
-        """A consumer that never joins or commits to its group."""
-        # The client holds max.poll.interval.ms against the session's timeout, member or not.
-        session = _SESSION if self._classic else {}
-        return self._make(
-            _PromptConsumer,
-            {**_READER_DEFAULTS, **session, **(defaults or {})},
-            _CONSUMER | {"group.id": group},
-        )
-
-    def member(self, group: str, topic: str, drain_timeout: float, tempo: Tempo) -> Consumer:
-        # The member does not poll while it waits for calls in flight.
-        defaults: dict[str, Any] = {"max.poll.interval.ms": min(int(drain_timeout + 300) * 1000, 86_400_000)}
-        defaults["topic.metadata.refresh.interval.ms"] = 10 * tempo.heartbeat_ms
-        if self._classic:
-            session = self._properties.get("session.timeout.ms", "")
-            heartbeat = tempo.heartbeat_ms
-            if session.isdecimal():
-                heartbeat = min(heartbeat, int(session) // 3 or 1)
-            defaults |= _CLASSIC_DEFAULTS | {"heartbeat.interval.ms": heartbeat}
-        fixed = _CONSUMER | {"group.id": group}
-        if instance := self._properties.get("group.instance.id"):
-            # A process has several members in a group, one for each topic.
-            fixed["group.instance.id"] = f"{instance}.{topic}"
-        return self._make(Consumer, defaults, fixed)
-
-    def rehearse(self) -> None:
-        """Raises SetupError where a client would not start with these properties. Nothing connects."""
-        if mistakes := list(properties.mistakes(self._properties)):
-            raise SetupError("\n".join(mistakes))
-        stand_in = Clients(properties.disconnected(self._properties))
-        stand_in._hooks = {"log_level": 0, "error_cb": lambda _: None}
-        stand_in.producer()
-        stand_in.member("rehearsal", "rehearsal", 0, Tempo()).close()
-        stand_in.reader("rehearsal").close()
-
-    def _make(
-        self, kind: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
-    ) -> Client:
-        if self._tokens:
-            self._tokens.start()
+async def with_retries(request: Callable[[], Awaitable[Result]]) -> Result:
+    """Repeats a request until Kafka answers it."""
+    pause = 0.02
+    while True:
         try:
-            return kind({**_DEFAULTS, **defaults, **self._properties, **fixed, **self._hooks})
-        except (KafkaException, ValueError) as error:
-            mistakes = "\n".join(properties.mistakes(self._properties))
-            raise SetupError(mistakes or f"kafka: {properties.explain(error, self._properties)}") from None
-
-    def _note_error(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self.last_error = KafkaError(error.code(), self._hear(error.str())[0])
-
-    def _hear(self, message: str) -> tuple[str, bool]:
-        """The client's message without secrets, and whether it tells of a refused login."""
-        safe, refused = redact(message, self._secrets), is_refusal(message)
-        if refused:
-            self.refusal = safe
-        return safe, refused
-
-
-class _PromptConsumer(Consumer):
-    """Looks a topic up before it is first assigned. The client would leave that to a timer of one second."""
-
-    _looked_up: frozenset[str] = frozenset()
-
-    def assign(self, partitions: list[TopicPartition]) -> None:
-        self._look_up(partitions)
-        super().assign(partitions)
-
-    def incremental_assign(self, partitions: list[TopicPartition]) -> None:
-        self._look_up(partitions)
-        super().incremental_assign(partitions)
-
-    def _look_up(self, partitions: list[TopicPartition]) -> None:
-        for topic in {partition.topic for partition in partitions} - self._looked_up:
-            self._looked_up |= {topic}
-            with suppress(KafkaException):
-                self.list_topics(topic, 1.0)
+            return await request()
+        except KafkaUnavailable as trouble:
+            # A topic that was just created takes a moment to reach every broker.
+            if pause > 0.5 or trouble.code.startswith("_"):
+                log.warning("waiting for Kafka", error=str(trouble))
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, 1.0)

@@ -6,15 +6,16 @@ from contextlib import closing
 from functools import partial
 from typing import Literal, NamedTuple
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection
+from confluent_kafka import TopicPartition as ClientPartition
 from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from siding.core.record import Place
-from siding.kafka.asker import CHANGE_TIMEOUT, TIMEOUT, Asker
-from siding.kafka.clients import Clients
+from siding.core.record import TopicPartition
+from siding.kafka.admin_requests import CHANGE_TIMEOUT, TIMEOUT, AdminRequests
+from siding.kafka.client.factory import ClientFactory
 from siding.kafka.commits import Commits, read_commits
-from siding.kafka.errors import KafkaTrouble, NoPermission, translate
+from siding.kafka.errors import KafkaUnavailable, NoPermission, translate
 
 
 class Topic(NamedTuple):
@@ -23,8 +24,8 @@ class Topic(NamedTuple):
     partitions: int
     replication: int
 
-    def places(self) -> list[Place]:
-        return [Place(self.name, number) for number in range(self.partitions)]
+    def tps(self) -> list[TopicPartition]:
+        return [TopicPartition(self.name, number) for number in range(self.partitions)]
 
 
 class NewTopicSpec(NamedTuple):
@@ -34,10 +35,10 @@ class NewTopicSpec(NamedTuple):
     configs: dict[str, str]
 
 
-class Cluster(Asker):
-    """Each method raises KafkaTrouble for what may pass, and Denied for a permission or a first login."""
+class Cluster(AdminRequests):
+    """Each method raises KafkaUnavailable for what may pass, and Denied for a permission or a first login."""
 
-    def __init__(self, clients: Clients) -> None:
+    def __init__(self, clients: ClientFactory) -> None:
         super().__init__(clients)
         self.known: dict[str, Topic] = {}  # as last described
         self._id = ""
@@ -98,63 +99,61 @@ class Cluster(Asker):
         operations = found[name].authorized_operations if found else None
         return {operation.name.title().replace("_", "") for operation in operations} if operations else None
 
-    async def extents(self, places: Collection[Place]) -> dict[Place, range]:
+    async def extents(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, range]:
         """The offsets that each partition holds."""
-        firsts, ends = await asyncio.gather(self._edges(places, OffsetSpec.earliest()), self.ends(places))
-        return {place: range(firsts[place], ends[place]) for place in places}
+        firsts, ends = await asyncio.gather(self._edges(tps, OffsetSpec.earliest()), self.ends(tps))
+        return {tp: range(firsts[tp], ends[tp]) for tp in tps}
 
-    async def extents_where_known(self, places: Collection[Place]) -> dict[Place, range]:
+    async def extents_where_known(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, range]:
         """Leaves out the partitions that have no leader, each of which fails a request as a whole."""
         try:
-            return await self.extents(places)
-        except KafkaTrouble:
-            answers = await asyncio.gather(
-                *(self.extents([place]) for place in places), return_exceptions=True
-            )
-            if found := {place: span for a in answers if isinstance(a, dict) for place, span in a.items()}:
+            return await self.extents(tps)
+        except KafkaUnavailable:
+            answers = await asyncio.gather(*(self.extents([tp]) for tp in tps), return_exceptions=True)
+            if found := {tp: span for a in answers if isinstance(a, dict) for tp, span in a.items()}:
                 return found
             raise
 
-    async def ends(self, places: Collection[Place]) -> dict[Place, int]:
-        return await self._edges(places, OffsetSpec.latest())
+    async def ends(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        return await self._edges(tps, OffsetSpec.latest())
 
-    async def stable_ends(self, places: Collection[Place]) -> dict[Place, int]:
+    async def stable_ends(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """Where each partition's oldest open transaction starts, or else its end."""
-        return await self._edges(places, OffsetSpec.latest(), stable=True)
+        return await self._edges(tps, OffsetSpec.latest(), stable=True)
 
     async def _edges(
-        self, places: Collection[Place], spec: OffsetSpec, stable: bool = False
-    ) -> dict[Place, int]:
-        edges = await self.offsets(places, spec, stable)
-        for place, offset in edges.items():
+        self, tps: Collection[TopicPartition], spec: OffsetSpec, stable: bool = False
+    ) -> dict[TopicPartition, int]:
+        edges = await self.offsets(tps, spec, stable)
+        for tp, offset in edges.items():
             # While a partition's leader changes, the client may answer -1 and no error.
             if offset < 0:
                 raise translate(
-                    f"read the offsets of {place.topic}", KafkaError(KafkaError.LEADER_NOT_AVAILABLE)
+                    f"read the offsets of {tp.topic}", KafkaError(KafkaError.LEADER_NOT_AVAILABLE)
                 )
         return edges
 
     async def offsets(
-        self, places: Collection[Place], spec: OffsetSpec, stable: bool = False
-    ) -> dict[Place, int]:
-        if not places:
+        self, tps: Collection[TopicPartition], spec: OffsetSpec, stable: bool = False
+    ) -> dict[TopicPartition, int]:
+        if not tps:
             return {}
-        asked = {TopicPartition(*place): spec for place in places}
+        asked = {ClientPartition(*tp): spec for tp in tps}
         isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         futures = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=TIMEOUT)
-        by_place = {Place(item.topic, item.partition): future for item, future in futures.items()}
-        found = await self._results("read the offsets of {0.topic}", by_place)
-        return {place: result.offset for place, result in found.items()}
+        by_tp = {TopicPartition(item.topic, item.partition): future for item, future in futures.items()}
+        found = await self._results("read the offsets of {0.topic}", by_tp)
+        return {tp: result.offset for tp, result in found.items()}
 
-    async def committed(self, group: str, places: Collection[Place]) -> Commits:
+    async def committed(self, group: str, tps: Collection[TopicPartition]) -> Commits:
         """The offset and metadata of each partition that has a commit."""
 
         def ask() -> Commits:
             with closing(self._clients.reader(group)) as consumer:
-                return read_commits(consumer, places)
+                return read_commits(consumer, tps)
 
         try:
-            return await asyncio.to_thread(ask) if places else {}
+            return await asyncio.to_thread(ask) if tps else {}
         except KafkaException as exception:
             raise self._error(f"read the offsets of the group {group}", exception.args[0]) from None
 

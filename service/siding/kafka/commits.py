@@ -6,28 +6,29 @@ The admin client can ask too, but crashes the process when a broker answers that
 import time
 from collections.abc import Collection
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException
+from confluent_kafka import TopicPartition as ClientPartition
 
-from siding.core.record import Place
+from siding.core.record import TopicPartition
 
-Commits = dict[Place, tuple[int, str]]
+Commits = dict[TopicPartition, tuple[int, str]]
 
 _TIMEOUT = 5.0
 _RETRY_SECONDS = 0.1
 
 
-def read_commits(consumer: Consumer, places: Collection[Place]) -> Commits:
+def read_commits(consumer: Consumer, tps: Collection[TopicPartition]) -> Commits:
     """The offset and metadata of each partition that has a commit. Blocks, and raises KafkaException."""
     commits = {}
-    for item in _ask(consumer, [TopicPartition(*place) for place in places]):
+    for item in _ask(consumer, [ClientPartition(*tp) for tp in tps]):
         if item.error:
             raise KafkaException(item.error)
         if item.offset >= 0:
-            commits[Place(item.topic, item.partition)] = (item.offset, _metadata(item))
+            commits[TopicPartition(item.topic, item.partition)] = (item.offset, _metadata(item))
     return commits
 
 
-def _ask(consumer: Consumer, partitions: list[TopicPartition]) -> list[TopicPartition]:
+def _ask(consumer: Consumer, partitions: list[ClientPartition]) -> list[ClientPartition]:
     deadline = time.monotonic() + _TIMEOUT
     while True:
         try:
@@ -39,7 +40,7 @@ def _ask(consumer: Consumer, partitions: list[TopicPartition]) -> list[TopicPart
         time.sleep(_RETRY_SECONDS)
 
 
-def _metadata(item: TopicPartition) -> str:
+def _metadata(item: ClientPartition) -> str:
     try:
         return item.metadata or ""
     except UnicodeDecodeError:  # another client's

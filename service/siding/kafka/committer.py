@@ -4,10 +4,10 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Iterable
 
-from siding.core import checkpoint
-from siding.core.partition import Partition
+from siding.core.progress import checkpoint
+from siding.core.progress.partition import Partition
 from siding.kafka.commits import Commits
-from siding.kafka.errors import KafkaTrouble
+from siding.kafka.errors import KafkaUnavailable
 
 LAST_COMMIT_SECONDS = 5.0
 RETRY_SECONDS = 0.1
@@ -36,12 +36,12 @@ class Committer:
         if not changed:
             return
         commits = {
-            p.place: (now.offset, checkpoint.encode(now, p.topic_id, self._metadata_limit))
+            p.tp: (now.offset, checkpoint.encode(now, p.topic_id, self._metadata_limit))
             for p, now in changed.items()
         }
         try:
             await self._store(commits)
-        except KafkaTrouble as trouble:
+        except KafkaUnavailable as trouble:
             if trouble.code not in PASSING:
                 self._failed_at = self._time()
             if trouble.code == "OFFSET_METADATA_TOO_LARGE":
@@ -56,7 +56,7 @@ class Committer:
         while True:
             try:
                 return await self.commit(partitions, closing=True)
-            except KafkaTrouble as trouble:
+            except KafkaUnavailable as trouble:
                 # From the first failure: a commit waits out a whole rebalance, and is then refused as stale.
                 deadline = deadline or self._time() + LAST_COMMIT_SECONDS
                 if trouble.code in _PARTITION_GONE or self._time() > deadline:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from confluent_kafka import KafkaException, Producer
 
-from siding.kafka.asker import TIMEOUT
-from siding.kafka.clients import Clients
+from siding.kafka.admin_requests import TIMEOUT
+from siding.kafka.client.factory import ClientFactory
 from siding.kafka.cluster import Cluster, Topic
 
 
@@ -27,7 +27,7 @@ class EmbeddedBroker:
 class EmbeddedCluster(Cluster):
     """The embedded broker cannot describe or create a topic, but it makes any that a producer asks about."""
 
-    def __init__(self, clients: Clients, broker: EmbeddedBroker) -> None:
+    def __init__(self, clients: ClientFactory, broker: EmbeddedBroker) -> None:
         super().__init__(clients)
         self._host = broker.host
 

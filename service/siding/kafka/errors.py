@@ -5,7 +5,7 @@ from confluent_kafka import KafkaError
 from siding.core.errors import SetupError, SidingError
 
 
-class KafkaTrouble(SidingError):
+class KafkaUnavailable(SidingError):
     """A request failed, and may succeed later."""
 
     def __init__(self, doing: str, error: KafkaError) -> None:
@@ -27,4 +27,4 @@ def translate(doing: str, error: KafkaError) -> SidingError:
     if error.name().endswith("AUTHORIZATION_FAILED"):
         hint = "`siding topics` lists the ACLs"
         return NoPermission(f"Kafka: no permission to {doing} ({error.name()}); {hint}")
-    return KafkaTrouble(doing, error)
+    return KafkaUnavailable(doing, error)

@@ -9,14 +9,14 @@ import structlog
 from siding import tasks
 from siding.core.names import Names
 from siding.core.opening import starting_point
-from siding.core.partition import Partition
-from siding.core.record import Place
-from siding.core.tally import Tally
+from siding.core.progress.partition import Partition
+from siding.core.record import TopicPartition
+from siding.core.stats import RouteStats
+from siding.kafka.clients import KafkaClients
 from siding.kafka.committer import PASSING, RETRY_SECONDS, Committer
-from siding.kafka.errors import KafkaTrouble
+from siding.kafka.errors import KafkaUnavailable
+from siding.kafka.group_consumer import Membership
 from siding.kafka.inflow import Inflow, Recipient
-from siding.kafka.link import Link
-from siding.kafka.membership import Membership
 from siding.kafka.watchdog import watch_reading
 
 log = structlog.get_logger()
@@ -41,38 +41,42 @@ class Listener(Recipient):
 class Feed:
     def __init__(
         self,
-        link: Link,
+        kafka: KafkaClients,
         names: Names,
         group: str,
         topics: list[str],
         listener: Listener,
-        tally: Tally,
+        stats: RouteStats,
         drain_timeout: float,
     ) -> None:
         self.group = group
         self.in_group = False
-        self.partitions: dict[Place, Partition] = {}
-        self.first_offsets: Mapping[Place, int] = {}  # for partitions without a commit; else the earliest
-        reader = partial(link.clients.reader, names.own_group("read"), link.tempo.reader_properties)
-        self.inflow = Inflow(reader, link.tempo.idle_wait, listener, names.source in topics, self.commit_soon)
-        self._link = link
+        self.partitions: dict[TopicPartition, Partition] = {}
+        self.first_offsets: Mapping[
+            TopicPartition, int
+        ] = {}  # for partitions without a commit; else the earliest
+        reader = partial(kafka.clients.reader, names.own_group("read"), kafka.tempo.reader_properties)
+        self.inflow = Inflow(
+            reader, kafka.tempo.idle_wait, listener, names.source in topics, self.commit_soon
+        )
+        self._kafka = kafka
         self._topics = topics
         self._listener = listener
-        self._tally = tally
+        self._stats = stats
         self._drain_timeout = drain_timeout
         self._log = log.bind(group=group)
         self._subscribed = self._closing = False
-        self._unopened: set[Place] = set()
+        self._unopened: set[TopicPartition] = set()
         self._commit_lock = asyncio.Lock()
         self._commit_wanted = asyncio.Event()
-        member = link.clients.member(group, topics[0], drain_timeout, link.tempo)
+        member = kafka.clients.member(group, topics[0], drain_timeout, kafka.tempo)
         self._membership = Membership(
-            member, group, link.clients.cooperative, link.tempo.idle_wait, self._assigned, self._release
+            member, group, kafka.clients.cooperative, kafka.tempo.idle_wait, self._assigned, self._release
         )
         self.read_commits = self._membership.committed
         self._committer = Committer(self._membership.commit)
         self._committing = tasks.spawn(self._keep_committing())
-        self._watchdog = tasks.spawn(watch_reading(self.inflow, link.cluster, link.tempo.survey_interval))
+        self._watchdog = tasks.spawn(watch_reading(self.inflow, kafka.cluster, kafka.tempo.survey_interval))
 
     def join(self) -> None:
         if not (self._subscribed or self._closing):
@@ -96,40 +100,38 @@ class Feed:
     def commit_soon(self) -> None:
         self._commit_wanted.set()
 
-    def _assigned(self, places: list[Place]) -> None:
+    def _assigned(self, tps: list[TopicPartition]) -> None:
         if self._subscribed:
             self.in_group = True
-            self._unopened.update(place for place in places if place not in self.partitions)
+            self._unopened.update(tp for tp in tps if tp not in self.partitions)
             self.commit_soon()
-            if places:
-                self._log.info("partitions assigned", partitions=_listed(places))
+            if tps:
+                self._log.info("partitions assigned", partitions=_listed(tps))
 
-    async def _release(self, places: list[Place], lost: bool) -> None:
-        self._unopened.difference_update(places)
-        partitions = [self.partitions[place] for place in places if place in self.partitions]
+    async def _release(self, tps: list[TopicPartition], lost: bool) -> None:
+        self._unopened.difference_update(tps)
+        partitions = [self.partitions[tp] for tp in tps if tp in self.partitions]
         self._stop_work(partitions)
         if lost:
             self.in_group = False
             self._disown(partitions)
-            self._log.warning(
-                "partitions lost; their uncommitted work is repeated", partitions=_listed(places)
-            )
+            self._log.warning("partitions lost; their uncommitted work is repeated", partitions=_listed(tps))
         try:
             async with asyncio.timeout(self._drain_timeout):
                 while any(partition.busy and partition.owned for partition in partitions):
                     await asyncio.sleep(0.01)
         except TimeoutError:
-            busy = _listed(partition.place for partition in partitions if partition.busy)
+            busy = _listed(partition.tp for partition in partitions if partition.busy)
             self._log.warning("calls or copies outlast drain_timeout, so they are repeated", partitions=busy)
         # Taken even with nothing to commit: no commit for these places may outlast this call.
         async with self._commit_lock:
             if partitions := [partition for partition in partitions if partition.owned]:
                 try:
                     await self._committer.commit_last(partitions)
-                except KafkaTrouble as trouble:
+                except KafkaUnavailable as trouble:
                     self._log.warning("the last commit failed, so some work is repeated", error=str(trouble))
                 self._disown(partitions)
-                self._log.info("partitions released", partitions=_listed(p.place for p in partitions))
+                self._log.info("partitions released", partitions=_listed(p.tp for p in partitions))
 
     def _stop_work(self, partitions: list[Partition]) -> None:
         for partition in partitions:
@@ -141,7 +143,7 @@ class Feed:
         for partition in partitions:
             if partition.owned:
                 partition.disown()
-                del self.partitions[partition.place]
+                del self.partitions[partition.tp]
 
     async def _keep_committing(self) -> None:
         while True:
@@ -151,7 +153,7 @@ class Feed:
                 try:
                     async with self._commit_lock:
                         await step()
-                except KafkaTrouble as trouble:
+                except KafkaUnavailable as trouble:
                     if trouble.code not in PASSING:
                         self._log.warning("waiting for Kafka", error=str(trouble))
                     await asyncio.sleep(RETRY_SECONDS)
@@ -164,23 +166,19 @@ class Feed:
         self._listener.committed()
 
     async def _open(self) -> None:
-        if not (places := list(self._unopened)):
+        if not (tps := list(self._unopened)):
             return
-        cluster = self._link.cluster
-        commits, extents = await asyncio.gather(
-            self.read_commits(places), cluster.extents_where_known(places)
-        )
-        for place in self._unopened.intersection(extents):
-            self._unopened.remove(place)
-            topic_id, commit = cluster.known[place.topic].id, commits.get(place)
-            inherited, doubt = starting_point(
-                commit, topic_id, extents[place], self.first_offsets.get(place, 0)
-            )
+        cluster = self._kafka.cluster
+        commits, extents = await asyncio.gather(self.read_commits(tps), cluster.extents_where_known(tps))
+        for tp in self._unopened.intersection(extents):
+            self._unopened.remove(tp)
+            topic_id, commit = cluster.known[tp.topic].id, commits.get(tp)
+            inherited, doubt = starting_point(commit, topic_id, extents[tp], self.first_offsets.get(tp, 0))
             if commit and doubt:
-                offsets = {"committed": commit[0], "end": extents[place].stop, "start": inherited.offset}
-                self._log.warning(f"a commit is not used, because {doubt}", **place._asdict(), **offsets)
-            partition = self.partitions[place] = Partition(place, topic_id, inherited, self._link.read_ahead)
-            self._pass_deleted(partition, extents[place])
+                offsets = {"committed": commit[0], "end": extents[tp].stop, "start": inherited.offset}
+                self._log.warning(f"a commit is not used, because {doubt}", **tp._asdict(), **offsets)
+            partition = self.partitions[tp] = Partition(tp, topic_id, inherited, self._kafka.read_ahead)
+            self._pass_deleted(partition, extents[tp])
             self._listener.opened(partition)
             self.inflow.add(partition)
 
@@ -188,28 +186,28 @@ class Feed:
         """Goes on with the partitions whose next offset the log no longer has."""
         if not (partitions := list(self.inflow.out_of_range)):
             return
-        extents = await self._link.cluster.extents([partition.place for partition in partitions])
+        extents = await self._kafka.cluster.extents([partition.tp for partition in partitions])
         for partition in self.inflow.out_of_range.intersection(partitions):
-            if partition.ledger.next > extents[partition.place].stop:
+            if partition.offsets.next > extents[partition.tp].stop:
                 self._stop_work([partition])
                 self._disown([partition])
-                self._unopened.add(partition.place)
+                self._unopened.add(partition.tp)
             else:
-                self._pass_deleted(partition, extents[partition.place])
+                self._pass_deleted(partition, extents[partition.tp])
                 self.inflow.add(partition)
 
     def _pass_deleted(self, partition: Partition, extent: range) -> None:
-        if (first := partition.ledger.next) < extent.start:
-            self._tally.lost[partition.topic] += extent.start - first
-            where = partition.place._asdict()
+        if (first := partition.offsets.next) < extent.start:
+            self._stats.lost[partition.topic] += extent.start - first
+            where = partition.tp._asdict()
             self._log.error(
                 "records were deleted before they were read", **where, first=first, last=extent.start - 1
             )
-            partition.ledger.reach(extent.start)
+            partition.offsets.reach(extent.start)
 
 
-def _listed(places: Iterable[Place]) -> dict[str, list[int]]:
+def _listed(tps: Iterable[TopicPartition]) -> dict[str, list[int]]:
     listed: dict[str, list[int]] = {}
-    for topic, number in sorted(places):
+    for topic, number in sorted(tps):
         listed.setdefault(topic, []).append(number)
     return listed

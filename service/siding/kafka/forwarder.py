@@ -12,11 +12,11 @@ from confluent_kafka import KafkaError
 from siding.core import stubs
 from siding.core.headers import UNREADABLE
 from siding.core.names import Names
-from siding.core.policy import Move
 from siding.core.record import History
-from siding.core.tally import Tally
-from siding.kafka.link import Link
-from siding.kafka.writer import too_large
+from siding.core.retry.policy import Forward
+from siding.core.stats import RouteStats
+from siding.kafka.clients import KafkaClients
+from siding.kafka.producer import too_large
 
 log = structlog.get_logger()
 
@@ -30,17 +30,19 @@ _topic, _partition = attrgetter("topic"), attrgetter("partition")
 
 
 class Forwarder:
-    def __init__(self, link: Link, names: Names, tally: Tally, commit_soon: Callable[[], None]) -> None:
-        self._link = link
+    def __init__(
+        self, kafka: KafkaClients, names: Names, stats: RouteStats, commit_soon: Callable[[], None]
+    ) -> None:
+        self._kafka = kafka
         self._names = names
-        self._tally = tally
+        self._stats = stats
         self._commit_soon = commit_soon
-        self._gathered: list[Move] = []
-        self._confirmed: list[Move] = []
-        self._refused: list[tuple[Move, bool]] = []
+        self._gathered: list[Forward] = []
+        self._confirmed: list[Forward] = []
+        self._refused: list[tuple[Forward, bool]] = []
         self._log = log.bind(topic=names.source, group=names.group)
 
-    def forward(self, moves: list[Move]) -> None:
+    def forward(self, moves: list[Forward]) -> None:
         due, prompt = self._names.due, []
         for move in moves:
             move.record.partition.busy += 1
@@ -57,7 +59,7 @@ class Forwarder:
         gathered, self._gathered = self._gathered, []
         self._write_new([move for move in gathered if move.record.partition.owned])
 
-    def _write_new(self, moves: list[Move]) -> None:
+    def _write_new(self, moves: list[Forward]) -> None:
         ordinary = []
         for move in moves:
             if move.record.headers == UNREADABLE:
@@ -68,14 +70,14 @@ class Forwarder:
                 ordinary.append(move)
         self._write(ordinary, False)
 
-    def _write(self, moves: list[Move], alone: bool) -> None:
-        link, reported = self._link, self._reported
-        writer = link.lone_writer if alone else link.writer
+    def _write(self, moves: list[Forward], alone: bool) -> None:
+        kafka, reported = self._kafka, self._reported
+        writer = kafka.lone_writer if alone else kafka.writer
         for topic, to_topic in groupby(moves, _topic):
-            count = link.cluster.known[topic].partitions
+            count = kafka.cluster.known[topic].partitions
             writer.write((topic, move.copy(count), partial(reported, move, alone)) for move in to_topic)
 
-    def _reported(self, move: Move, alone: bool, error: KafkaError | None, _: object) -> None:
+    def _reported(self, move: Forward, alone: bool, error: KafkaError | None, _: object) -> None:
         if error is not None:
             self._failed(move, alone, error)
             return
@@ -95,14 +97,14 @@ class Forwarder:
             if move.commit_at_once:
                 self._commit_soon()
 
-    def _failed(self, move: Move, alone: bool, error: KafkaError) -> None:
+    def _failed(self, move: Forward, alone: bool, error: KafkaError) -> None:
         if not move.record.partition.owned:
             return
         # The broker refuses a batch as a whole, so only a record that is refused alone is too large.
         if too_large(error) and not alone:
             self._write([move], True)
             return
-        self._tally.forward_errors[error.name()] += 1
+        self._stats.forward_errors[error.name()] += 1
         if too_large(error) and not (move.dead and move.dead.stub):
             self._write([stubs.stub(move, self._names)], False)
             return
@@ -122,7 +124,7 @@ class Forwarder:
                 self._write([move], alone)
 
     def _announce(self, dead: History) -> None:
-        self._tally.dead(dead)
+        self._stats.dead(dead)
         self._log.warning(
             "dead letter",
             partition=dead.partition,

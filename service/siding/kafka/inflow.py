@@ -8,9 +8,9 @@ from functools import partial
 from confluent_kafka import Consumer
 
 from siding import clock, tasks
-from siding.core.partition import Partition
+from siding.core.progress.partition import Partition
 from siding.core.record import Record
-from siding.kafka.reader import Chunk, Reader, Tap
+from siding.kafka.fetcher import Chunk, Reader, Tap
 
 _RESUME_INTERVAL = 0.02
 
@@ -20,7 +20,7 @@ class Recipient(ABC):
 
     @abstractmethod
     def arrived(self, partition: Partition, records: list[Record]) -> None:
-        """Each record is in the partition's ledger, and stays there until it is finished."""
+        """Each record is in the partition's offsets, and stays there until it is finished."""
 
     def starving(self, topic: str) -> bool:
         """Whether work may soon stand still for want of the topic's records."""
@@ -60,7 +60,7 @@ class Inflow:
     def positions(self) -> dict[Tap, int]:
         """How far each partition that is being read has come. Empty while the reader has a backlog."""
         ran_dry, self._reader.ran_dry = self._reader.ran_dry, False
-        return {tap: partition.ledger.next for partition, tap in self._taps.items()} if ran_dry else {}
+        return {tap: partition.offsets.next for partition, tap in self._taps.items()} if ran_dry else {}
 
     def replace_reader(self) -> None:
         replaced, self._reader = self._reader, self._new_reader()
@@ -77,7 +77,7 @@ class Inflow:
         self.out_of_range.discard(partition)
         self._stopped.pop(partition, None)
         if self._taps.pop(partition, None):
-            self._reader.stop(partition.place)
+            self._reader.stop(partition.tp)
 
     def resume_where_possible(self) -> None:
         if self._timer:
@@ -86,7 +86,7 @@ class Inflow:
         # Reading waits for the commit that marks the partition open: a death before it would leave no trace.
         for partition in [p for p in self._stopped if p.committed.open and p.has_room(p in needed)]:
             del self._stopped[partition]
-            tap = self._taps[partition] = Tap(partition, partition.ledger.next)
+            tap = self._taps[partition] = Tap(partition, partition.offsets.next)
             self._reader.start(tap)
         self._timer = None
         self._check_again_soon()

@@ -9,8 +9,8 @@ import structlog
 from confluent_kafka import Consumer, Message
 
 from siding.core.headers import UNREADABLE, Headers, pack
-from siding.core.partition import Partition
-from siding.core.record import Place, Record
+from siding.core.progress.partition import Partition
+from siding.core.record import Record, TopicPartition
 
 log = structlog.get_logger()
 
@@ -25,14 +25,14 @@ def pull(consumer: Consumer, most: int, timeout: float) -> list[Message]:
     return [] if first is None else [first, *consumer.consume(most, 0)]
 
 
-def runs(messages: list[Message]) -> Iterator[tuple[Place, list[Message], list[Message]]]:
+def runs(messages: list[Message]) -> Iterator[tuple[TopicPartition, list[Message], list[Message]]]:
     """Each stretch of one partition's messages: its place, those that are records, and its events."""
     for topic, of_topic in groupby(messages, Message.topic):
         for number, stretch in groupby(of_topic, Message.partition):
-            place, run = Place(topic or "", -1 if number is None else number), list(stretch)
+            tp, run = TopicPartition(topic or "", -1 if number is None else number), list(stretch)
             if events := list(filter(Message.error, run)):
                 run = [message for message in run if message.error() is None]
-            yield place, run, events
+            yield tp, run, events
 
 
 def headers_of(messages: list[Any]) -> Iterator[Headers | None]:

@@ -10,7 +10,7 @@ from siding.config.needs import Need, needs
 from siding.core.errors import SetupError
 from siding.core.units import format_duration
 from siding.kafka.cluster import Cluster, NewTopicSpec, Topic
-from siding.kafka.errors import Denied, KafkaTrouble
+from siding.kafka.errors import Denied, KafkaUnavailable
 
 log = structlog.get_logger()
 
@@ -109,7 +109,7 @@ async def prepare(cluster: Cluster, routes: list[Route], always_create: bool = F
 async def create(cluster: Cluster, specs: list[NewTopicSpec], rehearse: bool = False) -> None:
     try:
         await cluster.create(specs, rehearse)
-    except KafkaTrouble as trouble:
+    except KafkaUnavailable as trouble:
         # Too few live brokers for the replication is an outage; the other refusals will not pass.
         if trouble.code.startswith(_REFUSED_SETTINGS) and trouble.code != "INVALID_REPLICATION_FACTOR":
             raise SetupError(str(trouble)) from None

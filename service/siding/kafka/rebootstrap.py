@@ -1,4 +1,4 @@
-"""Clients that go back to the bootstrap servers after the cluster has named no broker.
+"""ClientFactory that go back to the bootstrap servers after the cluster has named no broker.
 
 A cluster answers so while all its brokers are fenced, as when they restart together. librdkafka then drops
 every broker that it knows, and now and then stays without any for good, in silence:

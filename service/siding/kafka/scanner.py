@@ -9,14 +9,15 @@ from functools import partial
 from operator import methodcaller
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException
+from confluent_kafka import TopicPartition as ClientPartition
 
 from siding.core.errors import SetupError
-from siding.core.partition import Partition
-from siding.core.record import Place, Record
+from siding.core.progress.partition import Partition
+from siding.core.record import Record, TopicPartition
 from siding.kafka import messages
-from siding.kafka.clients import Clients
-from siding.kafka.errors import KafkaTrouble, translate
+from siding.kafka.client.factory import ClientFactory
+from siding.kafka.errors import KafkaUnavailable, translate
 
 _PATIENCE = 10.0
 # Lists start short and grow, since often only the first records of each partition are wanted.
@@ -25,37 +26,37 @@ _offset = methodcaller("offset")
 
 
 class Scanner:
-    def __init__(self, clients: Clients, group: str, defaults: Mapping[str, int] | None = None) -> None:
+    def __init__(self, clients: ClientFactory, group: str, defaults: Mapping[str, int] | None = None) -> None:
         self._connect = partial(clients.reader, group, {"fetch.wait.max.ms": 10, **(defaults or {})})
         self._consumer: Consumer | None = None  # many runs never need it
         self._lock = threading.Lock()
 
-    async def read(self, stretches: Mapping[Place, range]) -> list[Record]:
+    async def read(self, stretches: Mapping[TopicPartition, range]) -> list[Record]:
         return await asyncio.to_thread(lambda: [r for records in self.scan(stretches) for r in records])
 
-    async def firsts(self, stretches: Mapping[Place, range]) -> dict[Place, Record]:
+    async def firsts(self, stretches: Mapping[TopicPartition, range]) -> dict[TopicPartition, Record]:
         """The first record of each stretch that has one."""
-        return await asyncio.to_thread(
-            lambda: {r[0].partition.place: r[0] for r in self.scan(stretches, True)}
-        )
+        return await asyncio.to_thread(lambda: {r[0].partition.tp: r[0] for r in self.scan(stretches, True)})
 
-    def scan(self, stretches: Mapping[Place, range], first_only: bool = False) -> Iterator[list[Record]]:
+    def scan(
+        self, stretches: Mapping[TopicPartition, range], first_only: bool = False
+    ) -> Iterator[list[Record]]:
         """Blocks. Yields lists of one partition's records; those that are no longer there are left out."""
-        partitions = {place: Partition(place) for place in stretches}
-        for place, run in self.runs(stretches, lambda _: first_only):
-            yield messages.records_of(run[:1] if first_only else run, partitions[place])
+        partitions = {tp: Partition(tp) for tp in stretches}
+        for tp, run in self.runs(stretches, lambda _: first_only):
+            yield messages.records_of(run[:1] if first_only else run, partitions[tp])
 
     def runs(
-        self, stretches: Mapping[Place, range], enough: Callable[[Place], bool]
-    ) -> Iterator[tuple[Place, list[Any]]]:
+        self, stretches: Mapping[TopicPartition, range], enough: Callable[[TopicPartition], bool]
+    ) -> Iterator[tuple[TopicPartition, list[Any]]]:
         """Like `scan`, with the client's messages. After each list, `enough` may end its partition."""
-        unread = {place: stretch for place, stretch in stretches.items() if stretch}
+        unread = {tp: stretch for tp, stretch in stretches.items() if stretch}
         if not unread:
             return
         with self._lock:
             if self._consumer is None:
                 self._consumer = self._connect()
-            self._consumer.assign([TopicPartition(*place, span.start) for place, span in unread.items()])
+            self._consumer.assign([ClientPartition(*tp, span.start) for tp, span in unread.items()])
             try:
                 yield from self._runs(self._consumer, unread, enough)
             finally:
@@ -73,46 +74,49 @@ class Scanner:
             self._consumer.close()
 
     def _runs(
-        self, consumer: Consumer, unread: dict[Place, range], enough: Callable[[Place], bool]
-    ) -> Iterator[tuple[Place, list[Any]]]:
+        self,
+        consumer: Consumer,
+        unread: dict[TopicPartition, range],
+        enough: Callable[[TopicPartition], bool],
+    ) -> Iterator[tuple[TopicPartition, list[Any]]]:
         heard_at, length = time.monotonic(), _FIRST_LIST
         while unread:
             pulled, length = messages.pull(consumer, length, 0.1), min(2 * length, _LONGEST_LIST)
-            for place, run, events in messages.runs(pulled):
-                if place not in unread:
+            for tp, run, events in messages.runs(pulled):
+                if tp not in unread:
                     continue
-                ended = self._reached_end(consumer, place, unread[place], events)
+                ended = self._reached_end(consumer, tp, unread[tp], events)
                 if run:
-                    stop = unread[place].stop
-                    unread[place] = range(_offset(run[-1]) + 1, stop)
+                    stop = unread[tp].stop
+                    unread[tp] = range(_offset(run[-1]) + 1, stop)
                     if inside := run[: bisect_left(run, stop, key=_offset)]:
-                        yield place, inside
-                    ended = ended or not unread[place] or enough(place)
+                        yield tp, inside
+                    ended = ended or not unread[tp] or enough(tp)
                 if ended:
-                    del unread[place]
+                    del unread[tp]
                     length = _FIRST_LIST
-                    consumer.incremental_unassign([TopicPartition(*place)])
+                    consumer.incremental_unassign([ClientPartition(*tp)])
                 if run or ended:
                     heard_at = time.monotonic()
             if unread and time.monotonic() > heard_at + _PATIENCE:
-                raise KafkaTrouble(f"read {next(iter(unread)).topic}", KafkaError(KafkaError._TIMED_OUT))
+                raise KafkaUnavailable(f"read {next(iter(unread)).topic}", KafkaError(KafkaError._TIMED_OUT))
 
-    def _reached_end(self, consumer: Consumer, place: Place, unread: range, events: list[Any]) -> bool:
+    def _reached_end(self, consumer: Consumer, tp: TopicPartition, unread: range, events: list[Any]) -> bool:
         for event in events:
             error = event.error()
             if error.code() == KafkaError._PARTITION_EOF:
                 return True
             if error.code() == KafkaError._AUTO_OFFSET_RESET:
                 try:
-                    first, _ = consumer.get_watermark_offsets(TopicPartition(*place), _PATIENCE)
+                    first, _ = consumer.get_watermark_offsets(ClientPartition(*tp), _PATIENCE)
                 except KafkaException as exception:
-                    raise translate(f"read {place.topic}", exception.args[0]) from None
+                    raise translate(f"read {tp.topic}", exception.args[0]) from None
                 if first < 0:  # the partition's leader is changing
-                    raise translate(f"read {place.topic}", KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
+                    raise translate(f"read {tp.topic}", KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
                 if not unread.start < first < unread.stop:
                     return True
-                consumer.incremental_unassign([TopicPartition(*place)])
-                consumer.incremental_assign([TopicPartition(*place, first)])
-            elif isinstance(trouble := translate(f"read {place.topic}", error), SetupError):
+                consumer.incremental_unassign([ClientPartition(*tp)])
+                consumer.incremental_assign([ClientPartition(*tp, first)])
+            elif isinstance(trouble := translate(f"read {tp.topic}", error), SetupError):
                 raise trouble
         return False

@@ -6,45 +6,43 @@ from collections.abc import Callable, Mapping, Sequence
 import structlog
 
 from siding.core import state
-from siding.core.record import Place
+from siding.core.record import TopicPartition
 from siding.core.state import Entry, State
+from siding.kafka.clients import KafkaClients
 from siding.kafka.confirmed import write_or_fail
-from siding.kafka.link import Link
 
 log = structlog.get_logger()
 
 
 class StateLog:
-    def __init__(self, link: Link, topic: str) -> None:
+    def __init__(self, kafka: KafkaClients, topic: str) -> None:
         self.state = State()
         self.on_change: Callable[[], None] = lambda: None
-        self.place = Place(topic, 0)
-        self._link = link
+        self.tp = TopicPartition(topic, 0)
+        self._kafka = kafka
         self._next = 0
         self._lock = asyncio.Lock()
 
     async def catch_up(self) -> None:
-        await catch_up(self._link, [self])
+        await catch_up(self._kafka, [self])
 
     async def write(self, entries: Mapping[bytes, Entry | None]) -> None:
         """Returns once the broker has them all. None takes back what was written under a key."""
         values = {key: state.encode(entry) if entry else None for key, entry in entries.items()}
-        await write_or_fail(self._link, self.place.topic, [(0, *pair, []) for pair in values.items()])
+        await write_or_fail(self._kafka, self.tp.topic, [(0, *pair, []) for pair in values.items()])
 
     async def read_to(self, end: int) -> None:
         async with self._lock:
             if end <= self._next:
                 return
-            for record in await self._link.scanner.read({self.place: range(self._next, end)}):
+            for record in await self._kafka.scanner.read({self.tp: range(self._next, end)}):
                 if not self.state.apply(record.key, record.value):
-                    log.warning(
-                        "a state record is not understood", topic=self.place.topic, offset=record.offset
-                    )
+                    log.warning("a state record is not understood", topic=self.tp.topic, offset=record.offset)
             self._next = end
         self.on_change()
 
 
-async def catch_up(link: Link, logs: Sequence[StateLog]) -> None:
-    ends = await link.cluster.ends([state_log.place for state_log in logs])
+async def catch_up(kafka: KafkaClients, logs: Sequence[StateLog]) -> None:
+    ends = await kafka.cluster.ends([state_log.tp for state_log in logs])
     for state_log in logs:
-        await state_log.read_to(ends[state_log.place])
+        await state_log.read_to(ends[state_log.tp])

@@ -6,19 +6,19 @@ from contextlib import suppress
 from siding.config.models import Route
 from siding.config.needs import needs
 from siding.core.errors import SidingError
-from siding.kafka.errors import Denied, KafkaTrouble
-from siding.kafka.link import Link
+from siding.kafka.clients import KafkaClients
+from siding.kafka.errors import Denied, KafkaUnavailable
 
 
-async def watch_topics(link: Link, routes: list[Route]) -> None:
+async def watch_topics(kafka: KafkaClients, routes: list[Route]) -> None:
     """Notices new partitions. A topic that is gone or made anew needs a new start, which sorts it out."""
-    cluster = link.cluster
+    cluster = kafka.cluster
     ids = {name: topic.id for name, topic in cluster.known.items()}
     needed = {name for r in routes for name in (r.topic, *(n.name for n in needs(r)))}
     missing: set[str] = set()
     while True:
-        await asyncio.sleep(link.tempo.survey_interval)
-        with suppress(KafkaTrouble, Denied):
+        await asyncio.sleep(kafka.tempo.survey_interval)
+        with suppress(KafkaUnavailable, Denied):
             found = await cluster.describe(ids)
             # One broker may not know a topic yet, so it has to be missing twice.
             if gone := missing - found.keys():

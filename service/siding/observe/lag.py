@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from siding.core import headers
-from siding.core.partition import Partition
-from siding.core.record import Place, Record
+from siding.core.progress.partition import Partition
+from siding.core.record import Record, TopicPartition
 from siding.core.state import State
+from siding.kafka.clients import KafkaClients
 from siding.kafka.cluster import Topic
 from siding.kafka.commits import Commits
-from siding.kafka.link import Link
 
 
 class Head(NamedTuple):
@@ -40,47 +40,47 @@ class Pending(NamedTuple):
     oldest_ms: int | None
 
 
-class Surveyor:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._heads: dict[Place, tuple[int, Head]] = {}  # with the offset from which each was looked for
+class LagReader:
+    def __init__(self, kafka: KafkaClients) -> None:
+        self._kafka = kafka
+        self._heads: dict[
+            TopicPartition, tuple[int, Head]
+        ] = {}  # with the offset from which each was looked for
 
     async def lags(
-        self, group: str, places: Collection[Place], first_offsets: Mapping[Place, int]
-    ) -> dict[Place, Lag]:
+        self, group: str, tps: Collection[TopicPartition], first_offsets: Mapping[TopicPartition, int]
+    ) -> dict[TopicPartition, Lag]:
         """For partitions that this process does not own. `first_offsets` stand in for missing commits."""
-        return await self.lags_after(await self._link.cluster.committed(group, places), places, first_offsets)
+        return await self.lags_after(await self._kafka.cluster.committed(group, tps), tps, first_offsets)
 
     async def lags_after(
-        self, commits: Commits, places: Collection[Place], first_offsets: Mapping[Place, int]
-    ) -> dict[Place, Lag]:
-        extents = await self._link.cluster.extents(places)
-        starts = {**first_offsets, **{place: offset for place, (offset, _) in commits.items()}}
-        waiting = {
-            place: range(max(starts.get(place, 0), span.start), span.stop) for place, span in extents.items()
-        }
+        self, commits: Commits, tps: Collection[TopicPartition], first_offsets: Mapping[TopicPartition, int]
+    ) -> dict[TopicPartition, Lag]:
+        extents = await self._kafka.cluster.extents(tps)
+        starts = {**first_offsets, **{tp: offset for tp, (offset, _) in commits.items()}}
+        waiting = {tp: range(max(starts.get(tp, 0), span.start), span.stop) for tp, span in extents.items()}
         heads = await self._first_of(waiting)
-        return {place: Lag(span.start, span.stop, heads.get(place)) for place, span in waiting.items()}
+        return {tp: Lag(span.start, span.stop, heads.get(tp)) for tp, span in waiting.items()}
 
     async def pending(self, dlq: Topic, state: State) -> Pending:
-        extents = await self._link.cluster.extents(dlq.places())
-        pending = {place: state.pending(dlq.id, place.partition, span) for place, span in extents.items()}
-        heads = await self._first_of({place: spans[0] for place, spans in pending.items() if spans})
+        extents = await self._kafka.cluster.extents(dlq.tps())
+        pending = {tp: state.pending(dlq.id, tp.partition, span) for tp, span in extents.items()}
+        heads = await self._first_of({tp: spans[0] for tp, spans in pending.items() if spans})
         count = sum(len(span) for spans in pending.values() for span in spans)
         return Pending(count, min((head.timestamp for head in heads.values()), default=None))
 
-    async def _first_of(self, stretches: Mapping[Place, range]) -> dict[Place, Head]:
-        def known(place: Place) -> bool:
-            return place in self._heads and self._heads[place][0] == stretches[place].start
+    async def _first_of(self, stretches: Mapping[TopicPartition, range]) -> dict[TopicPartition, Head]:
+        def known(tp: TopicPartition) -> bool:
+            return tp in self._heads and self._heads[tp][0] == stretches[tp].start
 
-        unknown = {place: span for place, span in stretches.items() if not known(place)}
-        for place, record in (await self._link.scanner.firsts(unknown)).items():
-            self._heads[place] = (stretches[place].start, Head.of(record))
-        return {place: self._heads[place][1] for place in stretches if known(place)}
+        unknown = {tp: span for tp, span in stretches.items() if not known(tp)}
+        for tp, record in (await self._kafka.scanner.firsts(unknown)).items():
+            self._heads[tp] = (stretches[tp].start, Head.of(record))
+        return {tp: self._heads[tp][1] for tp in stretches if known(tp)}
 
 
 def own_lag(partition: Partition, end: int) -> Lag:
-    oldest = partition.ledger.oldest()
+    oldest = partition.offsets.oldest()
     return Lag(
-        partition.committed.offset, max(end, partition.ledger.next), Head.of(oldest) if oldest else None
+        partition.committed.offset, max(end, partition.offsets.next), Head.of(oldest) if oldest else None
     )

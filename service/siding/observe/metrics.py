@@ -8,7 +8,7 @@ from prometheus_client.utils import floatToGoString
 
 from siding.core.outcomes import PERMANENT, Cause, Reason
 from siding.core.record import Now
-from siding.core.tally import Histogram
+from siding.core.stats import Histogram
 from siding.observe.view import RouteView
 
 _FAMILIES = {
@@ -62,13 +62,13 @@ def _gauges(view: RouteView, now: Now) -> Iterator[Sample]:
         current = view.route_state()
         for state in _STATES:
             yield "route_state", "", {"state": state}, float(state == current)
-    for place, lag in sorted(view.lags().items()):
-        if place.topic == view.route.topic:
-            yield "partition_lag", "", {"partition": place.partition}, lag.records
+    for tp, lag in sorted(view.lags().items()):
+        if tp.topic == view.route.topic:
+            yield "partition_lag", "", {"partition": tp.partition}, lag.records
             yield (
                 "partition_lag_seconds",
                 "",
-                {"partition": place.partition},
+                {"partition": tp.partition},
                 age(lag.head and lag.head.timestamp),
             )
     for queue, partition, due_at in view.due_times():
@@ -79,19 +79,19 @@ def _gauges(view: RouteView, now: Now) -> Iterator[Sample]:
 
 
 def _counts(view: RouteView, now: Now) -> Iterator[Sample]:
-    tally = view.tally
-    for (kind, outcome), count in {**_DELIVERIES, **tally.deliveries}.items():
+    stats = view.stats
+    for (kind, outcome), count in {**_DELIVERIES, **stats.deliveries}.items():
         yield "deliveries", "_total", {"kind": kind, "outcome": outcome}, count
-    for (cause, reason), count in {**_DEAD_LETTERS, **tally.dead_letters}.items():
+    for (cause, reason), count in {**_DEAD_LETTERS, **stats.dead_letters}.items():
         yield "dead_letters", "_total", {"cause": cause, "reason": reason}, count
-    for error, count in tally.forward_errors.items():
+    for error, count in stats.forward_errors.items():
         yield "forward_errors", "_total", {"error": error}, count
-    for topic, count in tally.lost.items():
+    for topic, count in stats.lost.items():
         yield "lost_records", "_total", {"queue": view.queue(topic)}, count
-    yield "crashes", "_total", {}, tally.crashes
-    yield "attempts_max", "", {}, tally.most_attempts(now.steady)
-    yield from _histogram("attempts", tally.attempts)
-    yield from _histogram("handler_seconds", tally.handler_seconds)
+    yield "crashes", "_total", {}, stats.crashes
+    yield "attempts_max", "", {}, stats.most_attempts(now.steady)
+    yield from _histogram("attempts", stats.attempts)
+    yield from _histogram("handler_seconds", stats.handler_seconds)
 
 
 def _histogram(family: str, histogram: Histogram) -> Iterator[Sample]:

@@ -13,10 +13,10 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from siding.config.models import Route
 from siding.core import headers
-from siding.core.outcomes import Failure, Setback, Silence
+from siding.core.outcomes import CallResult, Failure, NoResponse
 from siding.core.record import Call, Now, Record
 from siding.handlers.interface import Answers, Handler
-from siding.kafka.redaction import redact
+from siding.kafka.client.redaction import redact
 
 log = structlog.get_logger()
 
@@ -53,7 +53,11 @@ class TracedHandler:
     ) -> None:
         self._spans: dict[Record, Span] = {}
         self._handler = handler = make_handler(_Witness(answers, self._end))
-        self.open, self.obstacle, self.abort = handler.open, handler.obstacle, handler.abort
+        self.open, self.unavailable_reason, self.abort = (
+            handler.open,
+            handler.unavailable_reason,
+            handler.abort,
+        )
         self._tracer = provider.get_tracer("siding")
         self._name = f"process {route.topic}"
         self._attributes = {
@@ -72,7 +76,7 @@ class TracedHandler:
 
     async def close(self) -> None:
         await self._handler.close()
-        self._end(list(self._spans), Silence.ABORTED)
+        self._end(list(self._spans), NoResponse.ABORTED)
 
     def _start(self, record: Record) -> Span:
         context = _extract({name: headers.text(value) for name, value in headers.unpack(record.headers)})
@@ -90,11 +94,11 @@ class TracedHandler:
             [Link(producer)] if producer.is_valid else None,
         )
 
-    def _end(self, call: Call, setback: Setback | None) -> None:
+    def _end(self, call: Call, result: CallResult | None) -> None:
         for index, record in enumerate(call):
             if (span := self._spans.pop(record, None)) is None:
                 continue
-            if outcome := setback.get(index) if isinstance(setback, dict) else setback:
+            if outcome := result.get(index) if isinstance(result, dict) else result:
                 span.set_status(StatusCode.ERROR)
                 span.set_attribute("error.type", _error_type(outcome))
             span.end()
@@ -103,18 +107,18 @@ class TracedHandler:
 class _Witness(Answers):
     """Passes each answer on, and keeps none."""
 
-    def __init__(self, answers: Answers, ended: Callable[[Call, Setback | None], None]) -> None:
+    def __init__(self, answers: Answers, ended: Callable[[Call, CallResult | None], None]) -> None:
         self._answers = answers
         self._ended = ended
 
-    def end(self, call: Call, setback: Setback | None = None) -> None:
-        self._ended(call, setback)
-        self._answers.end(call, setback)
+    def end(self, call: Call, result: CallResult | None = None) -> None:
+        self._ended(call, result)
+        self._answers.end(call, result)
 
     def wake(self) -> None:
         self._answers.wake()
 
 
-def _error_type(outcome: Failure | Silence) -> str:
+def _error_type(outcome: Failure | NoResponse) -> str:
     """Never the handler's own words, which may quote the payload."""
     return outcome.cause.value if isinstance(outcome, Failure) else outcome.name.lower()

@@ -12,8 +12,8 @@ from siding.core.errors import SetupError, SidingError
 from siding.handlers.guards import Guards
 from siding.kafka import provision
 from siding.kafka.acls import acls
-from siding.kafka.asker import TIMEOUT
-from siding.kafka.clients import Clients
+from siding.kafka.admin_requests import TIMEOUT
+from siding.kafka.client.factory import ClientFactory
 from siding.kafka.cluster import Cluster, Topic
 from siding.kafka.errors import NoPermission
 from siding.kafka.scanner import Scanner
@@ -31,7 +31,7 @@ class Finding(NamedTuple):
 
 def check_files(properties: Mapping[str, str], routes: list[Route]) -> None:
     """Raises SetupError for what the client, or a schema's parser, refuses. Nothing connects."""
-    trials: list[Callable[[], object]] = [lambda: Clients(properties).rehearse()]
+    trials: list[Callable[[], object]] = [lambda: ClientFactory(properties).rehearse()]
     trials += [partial(Guards, route) for route in routes if route.handler]
     mistakes = []
     for trial in trials:
@@ -149,13 +149,11 @@ class Inspection:
         if route.handler or not due or route.names.due == route.topic:
             return []
         try:
-            extents = await self._cluster.extents(due.places())
-            commits = await self._cluster.committed(route.group, due.places())
+            extents = await self._cluster.extents(due.tps())
+            commits = await self._cluster.committed(route.group, due.tps())
         except NoPermission:
             return []  # named among the permissions
-        unread = [
-            str(place.partition) for place, span in sorted(extents.items()) if span and place not in commits
-        ]
+        unread = [str(tp.partition) for tp, span in sorted(extents.items()) if span and tp not in commits]
         message = (
             f"{route.names.due} holds retries where the group {route.group} has no commit (partition "
             f"{', '.join(unread)}): the application must subscribe to it and start at its beginning, "
@@ -168,18 +166,16 @@ class Inspection:
         route, source = self._route, self._found.get(self._route.topic)
         if not (route.handler and route.schema_ and source and self._readable):
             return []
-        extents = await self._cluster.extents(source.places())
-        filled = [(place, span) for place, span in extents.items() if span][:SAMPLE]
-        records = await self._scanner.read(
-            {place: span[-(SAMPLE // len(filled)) :] for place, span in filled}
-        )
+        extents = await self._cluster.extents(source.tps())
+        filled = [(tp, span) for tp, span in extents.items() if span][:SAMPLE]
+        records = await self._scanner.read({tp: span[-(SAMPLE // len(filled)) :] for tp, span in filled})
         if not (records := [record for record in records if record.value is not None]):
             return [Finding("note", f"the schema was not tried: {route.topic} has no recent values")]
         guards = Guards(route)
         checking = asyncio.create_task(guards.check(records))
         await asyncio.wait([checking], timeout=TIMEOUT)
         if checking.cancel():
-            why = guards.obstacle or "no answer in time"
+            why = guards.unavailable_reason or "no answer in time"
             return [Finding("unchecked", f"the schema registry is out of reach: {why}")]
         _, refused = checking.result()
         if not refused:

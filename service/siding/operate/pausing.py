@@ -2,28 +2,29 @@
 
 from siding.core.errors import SetupError
 from siding.core.state import Pause
-from siding.operate.desk import Desk, check_partition
+from siding.operate.route_admin import RouteAdmin, check_partition
 
 
-async def pause(desk: Desk, partition: int | None) -> None:
-    if not desk.route.handler:
+async def pause(admin: RouteAdmin, partition: int | None) -> None:
+    if not admin.route.handler:
         raise SetupError(
-            f"this route has no handler: the application reads {desk.names.source}, so Siding cannot pause it"
+            f"this route has no handler: the application reads {admin.names.source}, "
+            "so Siding cannot pause it"
         )
     if partition is not None:
-        check_partition(desk.topic(desk.names.source), partition)
+        check_partition(admin.topic(admin.names.source), partition)
     key = b"pause/all" if partition is None else b"pause/%d" % partition
-    await desk.decide({key: Pause(partition, **desk.signature())})
+    await admin.decide({key: Pause(partition, **admin.signature())})
 
 
-async def resume(desk: Desk, partition: int | None) -> bool:
+async def resume(admin: RouteAdmin, partition: int | None) -> bool:
     """Without a partition, ends every pause. Returns whether anything was paused."""
-    source = desk.topic(desk.names.source)
+    source = admin.topic(admin.names.source)
     if partition is not None:
         check_partition(source, partition)
-        if None in desk.state.pauses():
+        if None in admin.state.pauses():
             raise SetupError("the whole route is paused, so it can only be resumed as a whole")
-    keys = desk.keys_of(lambda entry: isinstance(entry, Pause) and partition in (None, entry.partition))
+    keys = admin.keys_of(lambda entry: isinstance(entry, Pause) and partition in (None, entry.partition))
     if keys:
-        await desk.decide(dict.fromkeys(keys))
+        await admin.decide(dict.fromkeys(keys))
     return bool(keys)

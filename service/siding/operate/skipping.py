@@ -5,15 +5,16 @@ import random
 from msgspec import Struct
 
 from siding import clock
-from siding.core import checkpoint, headers, spans, stubs
+from siding.core import headers, spans, stubs
 from siding.core.errors import SetupError, SidingError
 from siding.core.outcomes import Cause, Failure
-from siding.core.policy import Policy
-from siding.core.record import Place, Record
+from siding.core.progress import checkpoint
+from siding.core.record import Record, TopicPartition
+from siding.core.retry.policy import Policy
 from siding.core.state import Entry, Skip
 from siding.kafka.confirmed import TooLarge, write_confirmed, write_or_fail
-from siding.observe.lag import Lag, Surveyor
-from siding.operate.desk import Desk, Progress, check_partition
+from siding.observe.lag import Lag, LagReader
+from siding.operate.route_admin import Progress, RouteAdmin, check_partition
 from siding.operate.status import source_lags
 
 _RECORDS_AT_ONCE = 200
@@ -27,16 +28,16 @@ class Skipped(Struct):
     preview: bool
 
 
-async def skip(desk: Desk, number: int, offsets: range, preview: bool, progress: Progress) -> Skipped:
-    source = desk.topic(desk.names.source)
+async def skip(admin: RouteAdmin, number: int, offsets: range, preview: bool, progress: Progress) -> Skipped:
+    source = admin.topic(admin.names.source)
     check_partition(source, number)
-    place = Place(source.name, number)
-    commits = await desk.cluster.committed(desk.route.group, source.places())
-    lag = (await source_lags(desk, Surveyor(desk.link), commits, [place]))[place]
+    tp = TopicPartition(source.name, number)
+    commits = await admin.cluster.committed(admin.route.group, source.tps())
+    lag = (await source_lags(admin, LagReader(admin.kafka), commits, [tp]))[tp]
     if offsets.stop > lag.end:
         last = f"its last offset is {lag.end - 1}" if lag.end else "it is empty"
         raise SetupError(f"partition {number} has no offset {offsets[-1]}: {last}")
-    committed, metadata = commits.get(place, (0, ""))
+    committed, metadata = commits.get(tp, (0, ""))
     finished = checkpoint.decode(metadata, committed, source.id).finished
     unfinished = spans.without(offsets, [0, lag.committed, *spans.to_edges(finished)])
     if not unfinished:
@@ -45,17 +46,17 @@ async def skip(desk: Desk, number: int, offsets: range, preview: bool, progress:
             f"already handled or moved aside, so there is nothing to skip: {oldest} in partition {number}"
         )
     offsets = range(unfinished[0].start, unfinished[-1].stop)
-    if not desk.route.handler:
-        await _check_movable(desk, place, offsets, lag)
-    if not preview and desk.route.handler:
-        await _tell_router(desk, number, offsets, {p.partition: at for p, (at, _) in commits.items()})
+    if not admin.route.handler:
+        await _check_movable(admin, tp, offsets, lag)
+    if not preview and admin.route.handler:
+        await _tell_router(admin, number, offsets, {p.partition: at for p, (at, _) in commits.items()})
     elif not preview:
-        await _skip_for_application(desk, place, offsets, progress)
+        await _skip_for_application(admin, tp, offsets, progress)
     return Skipped(number, offsets.start, offsets[-1], sum(map(len, unfinished)), preview)
 
 
-async def _tell_router(desk: Desk, number: int, offsets: range, committed: dict[int, int]) -> None:
-    topic_id = desk.topic(desk.names.source).id
+async def _tell_router(admin: RouteAdmin, number: int, offsets: range, committed: dict[int, int]) -> None:
+    topic_id = admin.topic(admin.names.source).id
 
     def is_over(entry: Entry) -> bool:
         return isinstance(entry, Skip) and (
@@ -63,15 +64,15 @@ async def _tell_router(desk: Desk, number: int, offsets: range, committed: dict[
         )
 
     key = b"skip/%d/%d-%d" % (number, offsets.start, offsets[-1])
-    entry = Skip(topic_id, number, offsets.start, offsets[-1], **desk.signature())
-    await desk.decide({**dict.fromkeys(desk.keys_of(is_over)), key: entry})
+    entry = Skip(topic_id, number, offsets.start, offsets[-1], **admin.signature())
+    await admin.decide({**dict.fromkeys(admin.keys_of(is_over)), key: entry})
 
 
-async def _check_movable(desk: Desk, place: Place, offsets: range, lag: Lag) -> None:
-    desk.topic(desk.names.dlq)
-    if members := await desk.cluster.members(desk.route.group):
+async def _check_movable(admin: RouteAdmin, tp: TopicPartition, offsets: range, lag: Lag) -> None:
+    admin.topic(admin.names.dlq)
+    if members := await admin.cluster.members(admin.route.group):
         raise SetupError(
-            f"this route has no handler, so a skip moves the offset of the group {desk.route.group}: "
+            f"this route has no handler, so a skip moves the offset of the group {admin.route.group}: "
             f"stop its consumers first ({len(members)} running)"
         )
     if lag.head and offsets.start > lag.head.offset:
@@ -79,33 +80,35 @@ async def _check_movable(desk: Desk, place: Place, offsets: range, lag: Lag) -> 
             f"the group stands at offset {lag.head.offset}, so a skip must start there: "
             "moving its offset would pass over the records between"
         )
-    if offsets.stop > (await desk.cluster.stable_ends([place]))[place]:
+    if offsets.stop > (await admin.cluster.stable_ends([tp]))[tp]:
         raise SidingError(
             f"offset {offsets[-1]} cannot be read yet, as behind an open transaction; try again when it can"
         )
 
 
-async def _skip_for_application(desk: Desk, place: Place, offsets: range, progress: Progress) -> None:
+async def _skip_for_application(
+    admin: RouteAdmin, tp: TopicPartition, offsets: range, progress: Progress
+) -> None:
     """The offset moves only over records whose dead letters are confirmed."""
-    route = desk.route
+    route = admin.route
     for start in offsets[::_RECORDS_AT_ONCE]:
         stretch = range(start, min(start + _RECORDS_AT_ONCE, offsets.stop))
-        if records := await desk.link.scanner.read({place: stretch}):
-            await _dead_letter(desk, records)
-        await desk.cluster.move_offset(route.group, place, stretch.stop)
+        if records := await admin.kafka.scanner.read({tp: stretch}):
+            await _dead_letter(admin, records)
+        await admin.cluster.move_offset(route.group, tp, stretch.stop)
         progress(stretch.stop - offsets.start, len(offsets))
 
 
-async def _dead_letter(desk: Desk, records: list[Record]) -> None:
-    names, dlq = desk.names, desk.topic(desk.names.dlq)
-    policy = Policy(names, [], 0, desk.route.deadline, random.random)
-    failure = Failure(Cause.SKIPPED, f"skipped by {desk.signature()['by']}")
+async def _dead_letter(admin: RouteAdmin, records: list[Record]) -> None:
+    names, dlq = admin.names, admin.topic(admin.names.dlq)
+    policy = Policy(names, [], 0, admin.route.deadline, random.random)
+    failure = Failure(Cause.SKIPPED, f"skipped by {admin.signature()['by']}")
     headers.recall(records, names.source, names.group)
     moves = [policy.charge(record, failure, clock.now().wall_ms) for record in records]
     moves = [stubs.stub(m, names) if m.record.headers == headers.UNREADABLE else m for m in moves]
-    errors = await write_confirmed(desk.link, dlq.name, [move.copy(dlq.partitions) for move in moves])
+    errors = await write_confirmed(admin.kafka, dlq.name, [move.copy(dlq.partitions) for move in moves])
     for error in errors.values():
         if not isinstance(error, TooLarge):
             raise error
     stand_ins = [stubs.stub(moves[index], names).copy(dlq.partitions) for index in errors]
-    await write_or_fail(desk.link, dlq.name, stand_ins)
+    await write_or_fail(admin.kafka, dlq.name, stand_ins)

@@ -6,14 +6,14 @@ from typing import Literal
 from msgspec import Struct
 
 from siding import clock
-from siding.core import checkpoint
-from siding.core.record import Place
+from siding.core.progress import checkpoint
+from siding.core.record import TopicPartition
 from siding.core.units import format_duration
 from siding.kafka import provision
 from siding.kafka.admin import Member
 from siding.kafka.commits import Commits
-from siding.observe.lag import Lag, Surveyor
-from siding.operate.desk import Desk
+from siding.observe.lag import Lag, LagReader
+from siding.operate.route_admin import RouteAdmin
 
 
 class PartitionStatus(Struct):
@@ -46,39 +46,39 @@ class RouteStatus(Struct):
     queues: list[QueueStatus]
 
 
-async def status(desk: Desk) -> RouteStatus:
-    route, surveyor = desk.route, Surveyor(desk.link)
-    partitions, queues = await asyncio.gather(_partitions(desk, surveyor), _queues(desk, surveyor))
-    paused = None in desk.state.pauses()
+async def status(admin: RouteAdmin) -> RouteStatus:
+    route, lag_reader = admin.route, LagReader(admin.kafka)
+    partitions, queues = await asyncio.gather(_partitions(admin, lag_reader), _queues(admin, lag_reader))
+    paused = None in admin.state.pauses()
     return RouteStatus(route.topic, route.group, route.handler is not None, paused, partitions, queues)
 
 
 async def source_lags(
-    desk: Desk, surveyor: Surveyor, commits: Commits, places: list[Place]
-) -> dict[Place, Lag]:
-    source = desk.topic(desk.names.source)
-    starts = (desk.route.start == "latest" and desk.state.start_offsets(source.id)) or {}
-    firsts = {Place(source.name, number): offset for number, offset in starts.items()}
-    return await surveyor.lags_after(commits, places, firsts)
+    admin: RouteAdmin, lag_reader: LagReader, commits: Commits, tps: list[TopicPartition]
+) -> dict[TopicPartition, Lag]:
+    source = admin.topic(admin.names.source)
+    starts = (admin.route.start == "latest" and admin.state.start_offsets(source.id)) or {}
+    firsts = {TopicPartition(source.name, number): offset for number, offset in starts.items()}
+    return await lag_reader.lags_after(commits, tps, firsts)
 
 
-async def _partitions(desk: Desk, surveyor: Surveyor) -> list[PartitionStatus]:
-    source, group = desk.topic(desk.names.source), desk.route.group
-    places = source.places()
-    members, commits = await asyncio.gather(
-        desk.cluster.members(group), desk.cluster.committed(group, places)
-    )
-    lags = await source_lags(desk, surveyor, commits, places)
-    owners = {place: member for member in members for place in member.places}
+async def _partitions(admin: RouteAdmin, lag_reader: LagReader) -> list[PartitionStatus]:
+    source, group = admin.topic(admin.names.source), admin.route.group
+    tps = source.tps()
+    members, commits = await asyncio.gather(admin.cluster.members(group), admin.cluster.committed(group, tps))
+    lags = await source_lags(admin, lag_reader, commits, tps)
+    owners = {tp: member for member in members for tp in member.tps}
     held = checkpoint.in_hold(commits, source.id)
-    return [_partition(desk, place, lags[place], owners.get(place), place in held) for place in places]
+    return [_partition(admin, tp, lags[tp], owners.get(tp), tp in held) for tp in tps]
 
 
-def _partition(desk: Desk, place: Place, lag: Lag, owner: Member | None, held: bool) -> PartitionStatus:
-    pauses = desk.state.pauses()
-    pause = pauses.get(None) or pauses.get(place.partition)
+def _partition(
+    admin: RouteAdmin, tp: TopicPartition, lag: Lag, owner: Member | None, held: bool
+) -> PartitionStatus:
+    pauses = admin.state.pauses()
+    pause = pauses.get(None) or pauses.get(tp.partition)
     return PartitionStatus(
-        place.partition,
+        tp.partition,
         "paused" if pause else "unowned" if not owner else "held" if held else "running",
         owner.id if owner else None,
         owner.host if owner else None,
@@ -92,9 +92,9 @@ def _partition(desk: Desk, place: Place, lag: Lag, owner: Member | None, held: b
     )
 
 
-async def _queues(desk: Desk, surveyor: Surveyor) -> list[QueueStatus]:
-    route, names = desk.route, desk.names
-    [existing] = await provision.retry_topics(desk.cluster, [route])
+async def _queues(admin: RouteAdmin, lag_reader: LagReader) -> list[QueueStatus]:
+    route, names = admin.route, admin.names
+    [existing] = await provision.retry_topics(admin.cluster, [route])
     tiers = dict.fromkeys([*(names.retry(tier.delay) for tier in route.tiers), *existing])
     read_by = [
         *([] if route.handler else [("failed", names.failed, names.own_group("router"))]),
@@ -103,16 +103,16 @@ async def _queues(desk: Desk, surveyor: Surveyor) -> list[QueueStatus]:
     ]
 
     async def queue(label: str, name: str, group: str) -> QueueStatus:
-        if name not in desk.topics and name not in existing:
+        if name not in admin.topics and name not in existing:
             return QueueStatus(label, name, None, None)
-        lags = (await surveyor.lags(group, desk.cluster.known[name].places(), {})).values()
+        lags = (await lag_reader.lags(group, admin.cluster.known[name].tps(), {})).values()
         oldest = min((lag.head.timestamp for lag in lags if lag.head), default=None)
         return QueueStatus(label, name, sum(lag.records for lag in lags), _seconds_since(oldest))
 
     async def dlq() -> QueueStatus:
-        if names.dlq not in desk.topics:
+        if names.dlq not in admin.topics:
             return QueueStatus("dlq", names.dlq, None, None)
-        pending = await surveyor.pending(desk.topics[names.dlq], desk.state)
+        pending = await lag_reader.pending(admin.topics[names.dlq], admin.state)
         return QueueStatus("dlq", names.dlq, pending.records, _seconds_since(pending.oldest_ms))
 
     return list(await asyncio.gather(*(queue(*reading) for reading in read_by), dlq()))

@@ -2,7 +2,7 @@
 
 from structlog.typing import FilteringBoundLogger
 
-from siding.core.dispatcher import Dispatcher
+from siding.core.delivery.route import Dispatcher
 from siding.core.record import Call, Now
 
 _WORTH_SAYING = 0.5

@@ -10,11 +10,11 @@ from siding import tasks
 from siding.core import headers
 from siding.core.names import Names
 from siding.core.outcomes import Cause, Failure
-from siding.core.partition import Partition
-from siding.core.record import Place, Record
+from siding.core.progress.partition import Partition
+from siding.core.record import Record, TopicPartition
 from siding.core.stubs import is_origin
 from siding.handlers.guards import Guards, Refusals
-from siding.kafka.link import Link, patiently
+from siding.kafka.clients import KafkaClients, with_retries
 
 _ORIGIN_GONE = Failure(Cause.SKIPPED, "this stub's origin is no longer in Kafka")
 _MAX_FETCHED_BYTES = 32 << 20
@@ -25,12 +25,12 @@ class Intake:
 
     def __init__(
         self,
-        link: Link,
+        kafka: KafkaClients,
         names: Names,
         guards: Guards,
         admit: Callable[[Partition, list[Record], Refusals], None],
     ) -> None:
-        self._link = link
+        self._kafka = kafka
         self._names = names
         self._guards = guards
         self._admit = admit
@@ -90,14 +90,14 @@ class Intake:
 
     async def _fetch_origin(self, stub: Record) -> bool:
         history = stub.origin()
-        place = Place(history.topic, history.partition)
-        source = self._link.cluster.known[self._names.source]
-        if not stub.partition.active or place not in source.places():
+        tp = TopicPartition(history.topic, history.partition)
+        source = self._kafka.cluster.known[self._names.source]
+        if not stub.partition.active or tp not in source.tps():
             return False
         while self._fetched_bytes() > _MAX_FETCHED_BYTES:
             await asyncio.sleep(0.05)
-        stretch = {place: range(history.offset, history.offset + 1)}
-        origin = (await patiently(partial(self._link.scanner.firsts, stretch))).get(place)
+        stretch = {tp: range(history.offset, history.offset + 1)}
+        origin = (await with_retries(partial(self._kafka.scanner.firsts, stretch))).get(tp)
         if origin is None or not is_origin(origin, history):
             return False
         headers.take_own(origin)
@@ -107,5 +107,5 @@ class Intake:
         return True
 
     def _fetched_bytes(self) -> int:
-        self._fetched = [r for r in self._fetched if r.offset in r.partition.ledger.unfinished]
+        self._fetched = [r for r in self._fetched if r.offset in r.partition.offsets.unfinished]
         return sum(record.size for record in self._fetched)

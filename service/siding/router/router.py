@@ -8,16 +8,16 @@ import structlog
 
 from siding import clock, tasks
 from siding.config import models
-from siding.core.partition import Partition
-from siding.core.quarantine import Floor
+from siding.core.delivery.crash import Floor
+from siding.core.progress.partition import Partition
 from siding.core.record import Record
-from siding.core.tally import Tally
+from siding.core.stats import RouteStats
 from siding.handlers.guards import Guards, Refusals
 from siding.handlers.interface import Answers
 from siding.handlers.kinds import make_handler
+from siding.kafka.clients import KafkaClients
 from siding.kafka.feed import Feed, Listener
 from siding.kafka.forwarder import Forwarder
-from siding.kafka.link import Link
 from siding.kafka.state_log import StateLog
 from siding.observe.tracing import traced
 from siding.router.announcer import Announcer
@@ -36,33 +36,35 @@ _RECONNECT_INTERVAL = 0.25
 class Router(Listener):
     def __init__(
         self,
-        link: Link,
+        kafka: KafkaClients,
         route: models.Route,
         config: models.Handler,
         state_log: StateLog,
         floor: Floor,
-        tally: Tally,
+        stats: RouteStats,
         drain_timeout: float,
     ) -> None:
         names = route.names
         topics = list(dict.fromkeys([names.source, names.due]))
-        self._link = link
+        self._kafka = kafka
         self._route = route
         self._release_after = config.release_after
         self._state_log = state_log
         self._log = log.bind(topic=route.topic, group=route.group)
-        self._dispatcher = dispatcher_of(route, config, floor, tally)
+        self._dispatcher = dispatcher_of(route, config, floor, stats)
         self._dispatcher.reachable = False
         self._announcer = Announcer(self._dispatcher, self._log)
         self._answers = Answers(self._turn)
         self._handler = traced(partial(make_handler, config), self._answers, route)
         self._guards = Guards(route)
-        self._intakes = {topic: Intake(link, names, self._guards, self._admit) for topic in topics}
+        self._intakes = {topic: Intake(kafka, names, self._guards, self._admit) for topic in topics}
         # Each topic has a member of its own. With one, due retries would queue behind the source's backlog,
         # and the assignor, which evens out totals, may give one instance the source and another all of due.
-        self.feeds = [Feed(link, names, route.group, [topic], self, tally, drain_timeout) for topic in topics]
+        self.feeds = [
+            Feed(kafka, names, route.group, [topic], self, stats, drain_timeout) for topic in topics
+        ]
         self._source, self._due = self.feeds[0], self.feeds[-1]  # one, where the source is its own due
-        self._forwarder = Forwarder(link, names, tally, self._commit_soon)
+        self._forwarder = Forwarder(kafka, names, stats, self._commit_soon)
         self._timer: asyncio.TimerHandle | None = None
         self._judging = False
         self._closing = False
@@ -75,7 +77,7 @@ class Router(Listener):
     def state(self) -> str:
         if None in self._state_log.state.pauses():
             return "paused"
-        if not self._dispatcher.reachable or self._guards.obstacle:
+        if not self._dispatcher.reachable or self._guards.unavailable_reason:
             return "unreachable"
         return "running" if self._dispatcher.hold.since is None else "held"
 
@@ -83,12 +85,12 @@ class Router(Listener):
         await self._handler.open()
 
     async def start(self) -> None:
-        self._source.first_offsets = await first_offsets(self._link, self._route, self._state_log)
+        self._source.first_offsets = await first_offsets(self._kafka, self._route, self._state_log)
         self._started = True
         if self._route.outage:
             self._listening = tasks.spawn(
                 listen_for_holds(
-                    self._link,
+                    self._kafka,
                     self._route,
                     self._source,
                     self._due,
@@ -182,7 +184,7 @@ class Router(Listener):
 
     async def _judge_drops(self) -> None:
         await asyncio.sleep(_DROP_WINDOW)
-        reachable = await self._handler.obstacle() is None
+        reachable = await self._handler.unavailable_reason() is None
         now = clock.now()
         self._handler.send(self._dispatcher.judge_drops(reachable, now), now)
         self._forwarder.forward(self._dispatcher.take_moves())
@@ -192,10 +194,12 @@ class Router(Listener):
     async def _wait_for_handler(self) -> None:
         """An instance is in its group only while its handler can be reached, or was a moment ago."""
         since, said = clock.now().steady, None
-        while (obstacle := await self._handler.obstacle()) or self._judging:
-            if obstacle and obstacle != said:
-                self._log.warning("the handler is unreachable; records wait, uncounted", error=obstacle)
-                said = obstacle
+        while (unavailable_reason := await self._handler.unavailable_reason()) or self._judging:
+            if unavailable_reason and unavailable_reason != said:
+                self._log.warning(
+                    "the handler is unreachable; records wait, uncounted", error=unavailable_reason
+                )
+                said = unavailable_reason
             if self._source.in_group and clock.now().steady - since >= self._release_after:
                 self._log.warning("leaving the group, so that other instances can take over")
                 await asyncio.gather(*(feed.leave() for feed in self.feeds))

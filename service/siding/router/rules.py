@@ -3,12 +3,12 @@
 import random
 
 from siding.config.models import Handler, Route
-from siding.core.chooser import Chooser
-from siding.core.dispatcher import Dispatcher
-from siding.core.hold import Hold
-from siding.core.policy import Policy
-from siding.core.quarantine import Floor
-from siding.core.tally import Tally
+from siding.core.delivery.chooser import Chooser
+from siding.core.delivery.crash import Floor
+from siding.core.delivery.hold import Hold
+from siding.core.delivery.route import Dispatcher
+from siding.core.retry.policy import Policy
+from siding.core.stats import RouteStats
 
 
 def policy_of(route: Route) -> Policy:
@@ -16,10 +16,10 @@ def policy_of(route: Route) -> Policy:
     return Policy(route.names, delays, route.jitter, route.deadline, random.random)
 
 
-def dispatcher_of(route: Route, handler: Handler, floor: Floor, tally: Tally) -> Dispatcher:
+def dispatcher_of(route: Route, handler: Handler, floor: Floor, stats: RouteStats) -> Dispatcher:
     chooser = Chooser(
         route.topic, route.ordering, handler.batch, handler.concurrency, handler.rate, route.retry_budget
     )
     outage = route.outage
     hold = Hold(outage.after, outage.patience, outage.count_rejections) if outage else Hold(None)
-    return Dispatcher(chooser, handler.concurrency, policy_of(route), hold, floor, tally)
+    return Dispatcher(chooser, handler.concurrency, policy_of(route), hold, floor, stats)

@@ -4,13 +4,13 @@ import asyncio
 
 from siding import clock
 from siding.config.models import Route
-from siding.core.partition import Partition
+from siding.core.progress.partition import Partition
 from siding.core.record import Record
-from siding.core.tally import Tally
-from siding.core.timetable import Timetable
+from siding.core.retry.delay_queue import DelayQueue
+from siding.core.stats import RouteStats
+from siding.kafka.clients import KafkaClients
 from siding.kafka.feed import Feed, Listener
 from siding.kafka.forwarder import Forwarder
-from siding.kafka.link import Link
 
 # Records that fall due within a tick leave together. The wall clock may step, so no sleep is long.
 _TICK, _LONGEST_SLEEP = 0.012, 1.0
@@ -21,12 +21,12 @@ class Scheduler(Listener):
     looks_per_wait = 5  # its records are going to wait anyway
 
     def __init__(
-        self, link: Link, route: Route, topics: list[str], tally: Tally, drain_timeout: float
+        self, kafka: KafkaClients, route: Route, topics: list[str], stats: RouteStats, drain_timeout: float
     ) -> None:
         names = route.names
-        self.timetable = Timetable(names, [tier.delay for tier in route.tiers], route.jitter)
-        self.feed = Feed(link, names, names.own_group("scheduler"), topics, self, tally, drain_timeout)
-        self._forwarder = Forwarder(link, names, tally, self.feed.commit_soon)
+        self.timetable = DelayQueue(names, [tier.delay for tier in route.tiers], route.jitter)
+        self.feed = Feed(kafka, names, names.own_group("scheduler"), topics, self, stats, drain_timeout)
+        self._forwarder = Forwarder(kafka, names, stats, self.feed.commit_soon)
         self._timer: asyncio.TimerHandle | None = None
         self._timer_for: int | None = None
 

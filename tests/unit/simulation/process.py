@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 from functools import partial
 
-from siding.core import checkpoint, headers
-from siding.core.chooser import Chooser
-from siding.core.dispatcher import Dispatcher
-from siding.core.hold import Hold
-from siding.core.partition import Partition
-from siding.core.policy import Policy
-from siding.core.quarantine import Floor
-from siding.core.read_ahead import ReadAhead
-from siding.core.record import Place
-from siding.core.tally import Tally
-from siding.core.timetable import Timetable
+from siding.core import headers
+from siding.core.delivery.chooser import Chooser
+from siding.core.delivery.crash import Floor
+from siding.core.delivery.hold import Hold
+from siding.core.delivery.route import Dispatcher
+from siding.core.progress import checkpoint
+from siding.core.progress.partition import Partition
+from siding.core.progress.read_ahead import ReadAhead
+from siding.core.record import TopicPartition
+from siding.core.retry.delay_queue import DelayQueue
+from siding.core.retry.policy import Policy
+from siding.core.stats import RouteStats
 from tests.unit.simulation.world import NAMES
 
 DELAYS = (5, 60, 900)
@@ -40,24 +41,24 @@ class Process:
         )
         policy = Policy(NAMES, DELAYS, 0.2, 1800, random.random)
         hold = Hold(20, settings.patience)
-        self.dispatcher = Dispatcher(chooser, settings.concurrency, policy, hold, self.floor, Tally())
-        self._timetable = Timetable(NAMES, DELAYS, 0.2)
+        self.dispatcher = Dispatcher(chooser, settings.concurrency, policy, hold, self.floor, RouteStats())
+        self._timetable = DelayQueue(NAMES, DELAYS, 0.2)
         self._settings, self._clock, self._random = settings, clock, random
         self._kafka, self._application = kafka, application
         self._done, self._setbacks = [], []
         self._left = set()  # records whose copy is on its way
         self._timers = {}
         self._judging = self._committing = False
-        kafka.on_append = lambda place: self._within(0.01, self._fetch)
+        kafka.on_append = lambda tp: self._within(0.01, self._fetch)
         self.dispatcher.reachable = False
         self._reconnect()
         for topic in (NAMES.source, NAMES.due, *map(NAMES.retry, DELAYS)):
             for number in range(settings.partitions):
-                self._open(Place(topic, number))
+                self._open(TopicPartition(topic, number))
 
-    def rebalance(self, place, lost):
+    def rebalance(self, tp, lost):
         """Takes the partition away, and gives it back a moment later."""
-        if (partition := self.partitions.get(place)) and partition.active:
+        if (partition := self.partitions.get(tp)) and partition.active:
             partition.active = False
             self.dispatcher.drop(partition)
             self._timetable.drop({partition})
@@ -79,8 +80,8 @@ class Process:
             del self._timers[action]
             action()
 
-    def _open(self, place):
-        self.partitions[place] = Partition(place, place.topic, self._kafka.committed(place), self.read_ahead)
+    def _open(self, tp):
+        self.partitions[tp] = Partition(tp, tp.topic, self._kafka.committed(tp), self.read_ahead)
         self._within(0, self._commit)
 
     def _release(self, partition, lost, deadline):
@@ -90,15 +91,15 @@ class Process:
         if not lost:
             self._store(partition, partition.checkpoint(closing=True))
         partition.disown()
-        del self.partitions[partition.place]
-        self._after(1, self._open, partition.place)
+        del self.partitions[partition.tp]
+        self._after(1, self._open, partition.tp)
 
     def _fetch(self):
-        for place, partition in self.partitions.items():
+        for tp, partition in self.partitions.items():
             ready = partition.active and partition.committed.open and partition.has_room(False)
             if ready and (records := self._kafka.fetch(partition)):
                 taken, _ = partition.take(records, records[-1].offset + 1, False)
-                if place.topic in (NAMES.source, NAMES.due):
+                if tp.topic in (NAMES.source, NAMES.due):
                     headers.recall(taken, NAMES.source, NAMES.group)
                     self.dispatcher.add(partition, taken, self._clock.now())
                     self._within(0, self._turn)
@@ -115,8 +116,8 @@ class Process:
 
     def _turn(self):
         dispatcher, now = self.dispatcher, self._clock.now()
-        done, setbacks, self._done, self._setbacks = self._done, self._setbacks, [], []
-        dispatcher.settle(done, setbacks, now)
+        done, results, self._done, self._setbacks = self._done, self._setbacks, [], []
+        dispatcher.settle(done, results, now)
         calls = dispatcher.start(now)
         self._forward(dispatcher.take_moves())
         self._send(calls)
@@ -142,17 +143,17 @@ class Process:
     def _check_order(self, call):
         lane_of = {"key": lambda r: r.key, "partition": lambda r: 0, "none": lambda r: None}
         lane_of = lane_of[self._settings.ordering]
-        unfinished = call[0].partition.ledger.unfinished
+        unfinished = call[0].partition.offsets.unfinished
         for index, record in enumerate(call):
             if (lane := lane_of(record)) is not None and unfinished:
                 waiting = (r for r in unfinished.values() if r not in self._left and r not in call[:index])
                 assert next(r for r in waiting if lane_of(r) == lane) is record, "a record overtook its lane"
 
-    def _answer(self, call, setback):
-        if setback is None:
+    def _answer(self, call, result):
+        if result is None:
             self._done.append(call)
         else:
-            self._setbacks.append((call, setback))
+            self._setbacks.append((call, result))
         self._within(0, self._turn)
 
     def _judge_drops(self):
@@ -178,9 +179,9 @@ class Process:
     def _write(self, moves):
         for move in moves:
             record = move.record
-            place = Place(move.topic, move.origin_partition)
-            self._kafka.append(place, record.key, record.value, move.headers)
-            self._kafka.settled.add((record.partition.place, record.offset))
+            tp = TopicPartition(move.topic, move.origin_partition)
+            self._kafka.append(tp, record.key, record.value, move.headers)
+            self._kafka.settled.add((record.partition.tp, record.offset))
         self._after(0.005, self._confirm, moves)
 
     def _confirm(self, moves):
@@ -209,5 +210,5 @@ class Process:
             self._within(0, self._turn)
 
     def _store(self, partition, now):
-        self._kafka.commit(partition.place, now.offset, checkpoint.encode(now, partition.topic_id))
+        self._kafka.commit(partition.tp, now.offset, checkpoint.encode(now, partition.topic_id))
         partition.committed = now

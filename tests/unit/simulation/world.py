@@ -4,9 +4,10 @@ import heapq
 from collections import Counter, defaultdict
 from itertools import count
 
-from siding.core import checkpoint, headers
+from siding.core import headers
 from siding.core.names import Names
-from siding.core.outcomes import Cause, Failure, Silence
+from siding.core.outcomes import Cause, Failure, NoResponse
+from siding.core.progress import checkpoint
 from siding.core.record import Now, Record
 
 NAMES = Names.of("orders", "billing")
@@ -39,29 +40,29 @@ class Kafka:
         self.logs = defaultdict(list)
         self.commits = {}
         self.settled = set()  # the (place, offset) of each record that was handled or copied
-        self.on_append = lambda place: None
+        self.on_append = lambda tp: None
         self._clock = clock
 
-    def append(self, place, key, value, carried=()):
+    def append(self, tp, key, value, carried=()):
         packed = headers.pack(carried) if carried else b""
-        self.logs[place].append((self._clock.now().wall_ms, key, value, packed))
-        self.on_append(place)
+        self.logs[tp].append((self._clock.now().wall_ms, key, value, packed))
+        self.on_append(tp)
 
     def fetch(self, partition):
-        start = partition.ledger.next
-        entries = self.logs[partition.place][start : start + 50]
+        start = partition.offsets.next
+        entries = self.logs[partition.tp][start : start + 50]
         return [Record(partition, offset, *entry, 100) for offset, entry in enumerate(entries, start)]
 
-    def committed(self, place):
-        offset, metadata = self.commits.get(place, (0, ""))
-        return checkpoint.decode(metadata, offset, place.topic)
+    def committed(self, tp):
+        offset, metadata = self.commits.get(tp, (0, ""))
+        return checkpoint.decode(metadata, offset, tp.topic)
 
-    def commit(self, place, offset, metadata):
-        before = self.committed(place).offset
+    def commit(self, tp, offset, metadata):
+        before = self.committed(tp).offset
         assert offset >= before, "a commit fell"
-        self.commits[place] = offset, metadata
-        for span in (range(before, offset), *self.committed(place).finished):
-            assert all((place, n) in self.settled for n in span), "a commit passed an unfinished record"
+        self.commits[tp] = offset, metadata
+        for span in (range(before, offset), *self.committed(tp).finished):
+            assert all((tp, n) in self.settled for n in span), "a commit passed an unfinished record"
 
 
 class Application:
@@ -82,11 +83,11 @@ class Application:
     def call(self, call, reply):
         token, seconds = object(), self._random.uniform(0.002, 0.05)
         reused, call[0].needs_new_connection = not call[0].needs_new_connection, False
-        dropped = Silence.DROPPED_REUSED if reused else Silence.DROPPED
+        dropped = NoResponse.DROPPED_REUSED if reused else NoResponse.DROPPED
         fates = [record.value.split()[0] for record in call]
         self._open[token] = reply, dropped
         if not self.reachable():
-            self._clock.after(0.001, self._end, token, Silence.UNSENT)
+            self._clock.after(0.001, self._end, token, NoResponse.UNSENT)
         elif self.outage == "reset":
             self._clock.after(0.001, self._end, token, dropped)
         elif self.outage in ("error", "unavailable"):
@@ -119,7 +120,7 @@ class Application:
         for index, record in enumerate(call):
             if index not in failures:
                 self.done.add(record.value)
-                self._kafka.settled.add((record.partition.place, record.offset))
+                self._kafka.settled.add((record.partition.tp, record.offset))
         self._end(token, failures or None)
 
     def _failure(self, record):
@@ -134,6 +135,6 @@ class Application:
                 return Failure(Cause.THROTTLED, retry_after=self._random.choice([0, 200]))
         return None
 
-    def _end(self, token, setback):
+    def _end(self, token, result):
         if token in self._open:
-            self._open.pop(token)[0](setback)
+            self._open.pop(token)[0](result)

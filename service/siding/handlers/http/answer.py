@@ -6,7 +6,7 @@ from functools import cached_property
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from siding import clock
-from siding.core.statuses import seconds_to_wait
+from siding.core.delivery.statuses import seconds_to_wait
 
 _MAX_WORDS_BYTES = 1024
 

@@ -9,10 +9,10 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, json
 
 from siding.core import headers
+from siding.core.delivery.statuses import Statuses
 from siding.core.display import exact
-from siding.core.outcomes import Cause, Failure, Setback
+from siding.core.outcomes import CallResult, Cause, Failure
 from siding.core.record import Call, Record
-from siding.core.statuses import Statuses
 from siding.handlers.http.answer import Answer
 
 
@@ -65,7 +65,7 @@ class BatchForm:
             body = _encode({"records": [_item(record) for record in call]})
             yield b"%b%bContent-Length: %d\r\n\r\n%b" % (head, self._content_type, len(body), body)
 
-    def judge(self, call: Call, answer: Answer) -> Setback | None:
+    def judge(self, call: Call, answer: Answer) -> CallResult | None:
         statuses, refinement = self._statuses, answer.headers.get("siding-cause", "").lower()
         # An override such as 409: done speaks of one record, so a batch is narrowed down to find it.
         if answer.status not in statuses.done or (answer.status >= 300 and len(call) > 1):
@@ -131,7 +131,7 @@ def _item(record: Record) -> _Item:
     except UnicodeDecodeError:
         item = _Item(**exact("key", key), **exact("value", value))
     if history is None:
-        item.topic, item.partition = record.partition.place
+        item.topic, item.partition = record.partition.tp
         item.offset, item.timestamp = record.offset, record.timestamp
     else:
         item.topic, item.partition = history.topic, history.partition

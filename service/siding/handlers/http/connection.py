@@ -6,7 +6,7 @@ from typing import Protocol, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
-from siding.core.outcomes import Cause, Failure, Setback, Silence
+from siding.core.outcomes import CallResult, Cause, Failure, NoResponse
 from siding.core.record import Call
 from siding.handlers.http.answer import Answer
 from siding.handlers.interface import Answers
@@ -31,7 +31,7 @@ class Form(Protocol):
 
     def requests(self, head: bytes, calls: list[Call]) -> Iterable[bytes]: ...
 
-    def judge(self, call: Call, answer: Answer) -> Setback | None: ...
+    def judge(self, call: Call, answer: Answer) -> CallResult | None: ...
 
 
 class Pool:
@@ -39,9 +39,9 @@ class Pool:
         self.open: set[Connection] = set()
         self.idle: list[Connection] = []  # the last one in is used first, so that spare ones can expire
         # What recent answers meant. An application repeats a few, byte for byte until its Date changes.
-        self.meanings: dict[bytes, Setback | None] = {}
+        self.meanings: dict[bytes, CallResult | None] = {}
 
-    def remember(self, answer: bytes, meaning: Setback | None) -> None:
+    def remember(self, answer: bytes, meaning: CallResult | None) -> None:
         if len(self.meanings) >= _REMEMBERED:
             self.meanings.clear()
         # Retry-After may be a date, which means less with time.
@@ -63,7 +63,7 @@ class Connection(asyncio.Protocol):
         self._parser = HttpResponseParser(self)
         self.reused = False
         self._earlier, self._latest = bytearray(), b""  # the answer so far; most come in one piece
-        self._meaning: Setback | None = None  # of the last whole answer
+        self._meaning: CallResult | None = None  # of the last whole answer
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -108,7 +108,7 @@ class Connection(asyncio.Protocol):
                 # A server that left the last body unread takes it for the start of this request.
                 for record in call:
                     record.needs_new_connection = True
-                self._meaning = Silence.ABORTED
+                self._meaning = NoResponse.ABORTED
             else:
                 self._meaning = self._form.judge(call, Answer(self._earlier + self._latest))
             self._earlier.clear()
@@ -123,7 +123,7 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, _: Exception | None) -> None:
         self.close(self._dropped())
 
-    def close(self, outcome: Answer | Setback = Silence.ABORTED) -> None:
+    def close(self, outcome: Answer | CallResult = NoResponse.ABORTED) -> None:
         """If the connection carries a call, that ends with the outcome."""
         call, self.call = self.call, None
         self._earlier.clear()
@@ -143,10 +143,10 @@ class Connection(asyncio.Protocol):
         if answer.ends_with_connection:
             self.close(answer)
 
-    def _dropped(self) -> Silence:
-        return Silence.DROPPED_REUSED if self.reused else Silence.DROPPED
+    def _dropped(self) -> NoResponse:
+        return NoResponse.DROPPED_REUSED if self.reused else NoResponse.DROPPED
 
-    def _answered(self, call: Call, meaning: Setback | None) -> None:
+    def _answered(self, call: Call, meaning: CallResult | None) -> None:
         self._answers.end(call, meaning)
         self.call, self.reused = None, True
         self._pool.idle.append(self)

@@ -7,14 +7,14 @@ from urllib.parse import urlsplit
 
 from siding import clock, tasks
 from siding.config import models
-from siding.core.outcomes import Cause, Failure, Silence
+from siding.config.urls import address, credentials
+from siding.core.delivery.statuses import Statuses
+from siding.core.outcomes import Cause, Failure, NoResponse
 from siding.core.record import Call, Now, Record
-from siding.core.statuses import Statuses
 from siding.core.units import format_duration
 from siding.handlers.http.batch import BatchForm
 from siding.handlers.http.connection import Connection, Form, Pool
 from siding.handlers.http.single import SingleForm
-from siding.handlers.http.urls import address, credentials
 from siding.handlers.interface import Answers
 
 _CONNECT_TIMEOUT = 5.0
@@ -42,7 +42,7 @@ class HttpHandler:
     async def open(self) -> None:
         """A server that is not there yet may still come."""
 
-    async def obstacle(self) -> str | None:
+    async def unavailable_reason(self) -> str | None:
         try:
             (await self._connect()).close()
         except OSError as error:
@@ -87,7 +87,7 @@ class HttpHandler:
         if connection in self._pool.open and connection is not None:
             self._write([call], [connection], clock.now())
         else:
-            self._answers.end(call, Silence.UNSENT)
+            self._answers.end(call, NoResponse.UNSENT)
 
     async def _connect(self) -> Connection:
         async with asyncio.timeout(_CONNECT_TIMEOUT):

@@ -8,9 +8,9 @@ from urllib.parse import quote_from_bytes
 from msgspec import json
 
 from siding.core import headers
-from siding.core.outcomes import Setback
+from siding.core.delivery.statuses import Statuses
+from siding.core.outcomes import CallResult
 from siding.core.record import Call
-from siding.core.statuses import Statuses
 from siding.handlers.http.answer import Answer
 
 _UNRESERVED = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~"
@@ -63,7 +63,7 @@ class SingleForm:
             # fmt: on
         return requests
 
-    def judge(self, call: Call, answer: Answer) -> Setback | None:
+    def judge(self, call: Call, answer: Answer) -> CallResult | None:
         if answer.status in self._statuses.done:
             return None
         refinement = answer.headers.get("siding-cause", "").lower()

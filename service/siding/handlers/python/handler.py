@@ -8,7 +8,7 @@ import structlog
 from siding import clock, tasks
 from siding.config import models
 from siding.core.errors import SetupError
-from siding.core.outcomes import Silence
+from siding.core.outcomes import NoResponse
 from siding.core.record import Call, Now, Record
 from siding.handlers.interface import Answers
 from siding.handlers.python.worker import Worker
@@ -33,7 +33,7 @@ class PythonHandler:
         workers = await asyncio.gather(*(self._start() for _ in range(self._config.workers)))
         self._keepers = [tasks.spawn(self._keep_replacing(worker)) for worker in workers]
 
-    async def obstacle(self) -> str | None:
+    async def unavailable_reason(self) -> str | None:
         give_up_at = clock.now().steady + _START_PATIENCE
         while not any(worker.taking for worker in self._workers):
             if self._start_error or clock.now().steady > give_up_at:
@@ -45,7 +45,7 @@ class PythonHandler:
         workers = [worker for worker in self._workers if worker.taking]
         if not workers:
             for call in calls:
-                self._answers.end(call, Silence.UNSENT)
+                self._answers.end(call, NoResponse.UNSENT)
             return
         workers.sort(key=lambda worker: worker.load)
         even_load = -(-(len(calls) + sum(worker.load for worker in workers)) // len(workers))

@@ -15,7 +15,7 @@ import structlog
 from siding import clock, tasks
 from siding.config import models
 from siding.core.errors import SetupError
-from siding.core.outcomes import Cause, Failure, Setback, Silence
+from siding.core.outcomes import CallResult, Cause, Failure, NoResponse
 from siding.core.record import Call, Record
 from siding.core.units import format_duration
 from siding.handlers.interface import Answers
@@ -50,8 +50,8 @@ class Worker:
         self._next_number = 1
         self._schemas: dict[str, int] = {}
         self._unheard: set[int] = set()  # cancelled, but the worker has yet to answer
-        self._verdicts: dict[int, Setback] = {}  # how cancelled calls end, whatever they go on to do
-        self._loss: Setback = Silence.DIED  # how the other calls end if the process does
+        self._verdicts: dict[int, CallResult] = {}  # how cancelled calls end, whatever they go on to do
+        self._loss: CallResult = NoResponse.DIED  # how the other calls end if the process does
         self._exit_expected = False
         self._timer: asyncio.TimerHandle | None = None
         self._life = tasks.spawn(self._live(on_exit))
@@ -81,22 +81,22 @@ class Worker:
 
     def abort(self, unwanted: Callable[[Record], bool]) -> None:
         numbers = [n for n, call in self._calls.items() if n not in self._verdicts and unwanted(call[0])]
-        self._verdicts.update(dict.fromkeys(numbers, Silence.ABORTED))
+        self._verdicts.update(dict.fromkeys(numbers, NoResponse.ABORTED))
         self._cancel(numbers)
 
     def retire(self) -> None:
         """Takes no more calls, and ends once those that it has had a moment to finish."""
         if self.taking:
             self.taking = False
-            self._loop.call_later(_GRACE, self._kill, Silence.ABORTED)
+            self._loop.call_later(_GRACE, self._kill, NoResponse.ABORTED)
             self._kill_if_finished()
 
     async def close(self) -> None:
-        self.taking, self._exit_expected, self._loss = False, True, Silence.ABORTED
+        self.taking, self._exit_expected, self._loss = False, True, NoResponse.ABORTED
         self.abort(lambda _: True)
         self._process.hang_up()
         await asyncio.wait([self._life], timeout=_GRACE)
-        self._kill(Silence.ABORTED)
+        self._kill(NoResponse.ABORTED)
         await self._life
 
     def _take(self, report: Report) -> None:
@@ -126,12 +126,12 @@ class Worker:
 
     def _kill_if_finished(self) -> None:
         if not (self.taking or self._exit_expected) and len(self._calls) == len(self._verdicts):
-            self._kill(Silence.ABORTED)
+            self._kill(NoResponse.ABORTED)
 
-    def _end(self, number: int, setback: Setback | None) -> None:
-        call, setback = self._calls.pop(number), self._verdicts.pop(number, setback)
+    def _end(self, number: int, result: CallResult | None) -> None:
+        call, result = self._calls.pop(number), self._verdicts.pop(number, result)
         self._unheard.discard(number)
-        self._answers.end(call, setback)
+        self._answers.end(call, result)
 
     def _log_traceback(self, record: Record, traceback: str) -> None:
         origin = record.origin()
@@ -183,13 +183,13 @@ class Worker:
         running = [number for number in self._calls if not self._process.succeeded(number)]
         # Among several, any may be the one that blocks the others, so being late proves nothing.
         alone = len(running) == 1 and running[0] in self._unheard
-        self._kill(self._timed_out if alone else Silence.DIED)
+        self._kill(self._timed_out if alone else NoResponse.DIED)
 
     def _drop_out(self) -> None:
         self.taking = False
         self.needs_successor.set()
 
-    def _kill(self, loss: Setback) -> None:
+    def _kill(self, loss: CallResult) -> None:
         if not self._life.done():
             if not self._exit_expected:
                 self._exit_expected, self._loss = True, loss

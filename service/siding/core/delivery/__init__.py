@@ -1,0 +1,1 @@
+"""Which records go to the handler, and what each answer leads to."""

@@ -1,0 +1,1 @@
+"""Dead letters, as the operator commands select and group them."""

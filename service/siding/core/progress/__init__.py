@@ -1,0 +1,1 @@
+"""Which partitions this process owns, how far each has come, and what to commit."""

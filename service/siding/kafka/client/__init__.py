@@ -1,0 +1,1 @@
+"""Makes librdkafka's clients: their properties, their login and their log."""
