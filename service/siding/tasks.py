@@ -6,7 +6,6 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-_EARLY = 0.005  # a timer may fire just before its time
 _running: set[asyncio.Task[None]] = set()
 
 
@@ -38,11 +37,6 @@ async def wait_for(event: asyncio.Event, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await event.wait()
-
-
-def until_tick(interval: float) -> float:
-    """Seconds until the clock is next at a multiple of the interval. Chores that wake together cost less."""
-    return interval - (asyncio.get_running_loop().time() + _EARLY) % interval + _EARLY
 
 
 def report(loop: asyncio.AbstractEventLoop, error: BaseException) -> None:

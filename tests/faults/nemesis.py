@@ -9,7 +9,7 @@ import signal
 import time
 from contextlib import contextmanager
 
-from siding.core.delivery.crash import WARY_CALLS, WARY_SECONDS
+from siding.core.delivery.crash import RECOVERY_CALLS, RECOVERY_SECONDS
 from tests.faults.cluster import NODES, PATIENCE, SESSION_SECONDS
 from tests.faults.excuses import QUIET_KILL
 from tests.faults.fleet import DELAYS, HOSTS
@@ -83,9 +83,11 @@ class Nemesis:
         self._kill(self._random.choice(HOSTS), "kill")
 
     def kill_quietly(self):
-        """Each host in turn, at any moment between two commits, once the last kill's wariness has passed."""
+        """Each host in turn, at any moment between two commits, once the last kill's recovery has passed."""
         if any(fault.kind == QUIET_KILL for fault in self._history.faults):
-            time.sleep(max(WARY_SECONDS, WARY_CALLS * len(self._routes) * PARTITIONS / self._load.rate))
+            time.sleep(
+                max(RECOVERY_SECONDS, RECOVERY_CALLS * len(self._routes) * PARTITIONS / self._load.rate)
+            )
         time.sleep(self._random.random())
         self._kill(next(self._victims), QUIET_KILL)
 

@@ -1,8 +1,9 @@
 """What an HTTP handler sends back."""
 
+from siding.core.call import Call, Cause, Failure, NoResponse
 from siding.core.delivery.statuses import Statuses
-from siding.core.outcomes import Cause, Failure
 from siding.core.retry.policy import Policy
+from siding.core.settings import RetrySettings
 from siding.handlers.http.answer import Answer
 from siding.handlers.http.batch import BatchForm
 from siding.handlers.http.connection import Connection, Pool
@@ -11,9 +12,9 @@ from tests.unit.rig import NAMES, WALL_MS, record_at
 
 STATUSES = Statuses({409: "done", 404: "rejected"})
 SINGLE, BATCH = SingleForm(STATUSES, []), BatchForm(STATUSES, [])
-CALL = [record_at(n) for n in range(3)]
+CALL = Call([record_at(n) for n in range(3)])
 FAILURES = b'{"failures": [{"index": 2, "status": 503, "error": "later"}, {"index": 0, "status": 409}]}'
-_POLICY = Policy(NAMES, [5], 0, 1800, lambda: 0)
+_POLICY = Policy(RetrySettings(NAMES, (5,), 0, 1800), lambda: 0)
 
 
 def answer(status, body=b"", line=b"Content-Type: application/json"):
@@ -37,7 +38,7 @@ class Wire:
     """Stands on both sides of a connection: as its transport, and as what it reports to."""
 
     def __init__(self, form):
-        self.pool, self.outcomes = Pool(), []
+        self.pool, self.outcomes = Pool(lambda call: self.end(call, NoResponse.ABORTED)), []
         self.connection = Connection(self.pool, form, self)
         self.connection.connection_made(self)
 
@@ -75,12 +76,6 @@ def http_answers(data):
             _check_outcome(outcome, Answer(data))
             causes.append(outcome.cause if isinstance(outcome, Failure) else type(outcome))
         assert causes[0] == causes[1]
-        wire = Wire(form)
-        wire.call([data])
-        if wire.pool.idle:
-            wire.call([data])  # This time it may be remembered.
-            first, second = (o.error if isinstance(o, Failure) else type(o) for o in wire.outcomes)
-            assert first == second
         # The parser would swallow an exception that is raised while it runs.
         _check_outcome(form.judge(CALL, read := Answer(data)), read)
 
@@ -97,6 +92,6 @@ def _check_outcome(outcome, read):
         assert set(outcome or ()) <= {0, 1, 2}
         failures += (outcome or {}).values()
     for failure in failures:
-        said = dict(_POLICY.charge(CALL[0], failure, WALL_MS).headers)
+        said = dict(_POLICY.charge(CALL.records[0], failure, WALL_MS).headers)
         assert said["siding-error"].decode()
         assert int(said.get("siding-due-at", 0)) <= WALL_MS + 1_800_001

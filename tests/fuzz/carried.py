@@ -9,19 +9,19 @@ from urllib.parse import unquote_to_bytes
 import msgspec
 
 from siding.core import display, headers
+from siding.core.call import Call, Cause, Failure
 from siding.core.delivery.statuses import Statuses
 from siding.core.dlq import foreign
 from siding.core.dlq.dead_letter import DeadLetter
 from siding.core.dlq.problems import Problems
 from siding.core.dlq.selection import Selection
 from siding.core.names import Names
-from siding.core.outcomes import Cause, Failure
 from siding.core.progress.partition import Partition
 from siding.core.record import TopicPartition
-from siding.core.retry.delay_queue import DelayQueue
+from siding.core.retry.delay_queue import DelayQueue, Tier
 from siding.core.retry.failure_router import take_failure
 from siding.core.retry.policy import Policy
-from siding.core.stubs import stub
+from siding.core.settings import RetrySettings
 from siding.handlers.http.batch import BatchForm
 from siding.handlers.http.single import SingleForm
 from tests.fuzz.stored import FIXTURES
@@ -79,26 +79,27 @@ def own_headers(data):
 def is_copied(own, users, cause, error):
     record = record_at(topic=LONG_NAMES.due, carried=[*own, *users, *own])
     headers.recall([record], LONG_NAMES.source, LONG_NAMES.group)
-    policy = Policy(LONG_NAMES, [5], 0.2, 1800, lambda: 1)
+    policy = Policy(RetrySettings(LONG_NAMES, (5,), 0.2, 1800), lambda: 1)
     for move in (policy.charge, policy.park):
         _check_copy(copy := move(record, Failure(cause, error), WALL_MS), users)
-        _check_copy(stub(copy, LONG_NAMES), [])
+        _check_copy(copy.stub(), [])
 
 
 def is_sorted(own, users):
     record = record_at(topic=NAMES.failed, carried=own + users)
     failure = take_failure(record, NAMES, WALL_MS)
-    move = Policy(NAMES, [5], 0, 1800, lambda: 0).charge(record, failure, WALL_MS)
+    move = Policy(RetrySettings(NAMES, (5,), 0, 1800), lambda: 0).charge(record, failure, WALL_MS)
     _check_copy(move, users)
-    assert move.dead or 5000 < int(dict(move.headers)["siding-due-at"]) - WALL_MS <= 1_800_001
+    assert move.history.reason or 5000 < int(dict(move.headers)["siding-due-at"]) - WALL_MS <= 1_800_001
 
 
 def leaves_its_tier(own):
-    timetable = DelayQueue(NAMES, [5], 0.2)
-    timetable.add([record_at(topic=NAMES.retry(5), carried=own)])
-    [move] = timetable.take_due(WALL_MS + 7000)
+    queue, tier = DelayQueue(), Tier(NAMES.retry(5))
+    tier.add_route(RetrySettings(NAMES, (5,), 0.2, 1800))
+    queue.add(tier, [record_at(topic=NAMES.retry(5), carried=own)])
+    [move] = queue.take_due(WALL_MS + 7000)
     assert move.headers == own
-    _check_copy(stub(move, NAMES), [])
+    _check_copy(move.stub(), [])
 
 
 def _check_copy(move, users):
@@ -131,7 +132,7 @@ def _sent(form, key, value, carried, topic):
     record = record_at(key=key, topic=topic, carried=carried)
     record.value = value
     headers.recall([record], NAMES.source, NAMES.group)
-    [request] = form(Statuses({}), []).requests(b"Host: app\r\n", [[record]])
+    [request] = form(Statuses({}), []).requests(b"Host: app\r\n", [Call([record])])
     stream = io.BytesIO(request)
     fields, body = http.client.parse_headers(stream), stream.read()
     assert not fields.defects

@@ -37,7 +37,7 @@ def _inherit(text):
     """Only what the metadata calls finished is passed over, and what follows can be committed."""
     inherited = checkpoint.decode(text, 7, "id")
     if any(span.stop > _LOG_END for span in inherited.finished):
-        return  # the feed drops a checkpoint that reaches past the end of the log
+        return  # the group drops a checkpoint that reaches past the end of the log
     partition = Partition(TopicPartition("orders", 0), "id", inherited)
     taken, _ = partition.take([record_at(n, partition=partition) for n in range(7, 40)], 40, False)
     finished = Offsets(inherited.finished)
@@ -53,12 +53,14 @@ def state_records(data):
     state = State()
     for number, value in enumerate(data.split(b"\n")):
         assert state.apply(key := b"%d" % number, value) == (key in state.entries)
-    settled = [Offsets(mark.offsets()) for mark in state.settled("dlq-id", 0)]
+    settled = [mark.offsets() for mark in state.settled("dlq-id", 0)]
     pending = [offset for span in state.pending("dlq-id", 0, range(1, 12)) for offset in span]
     assert pending == [n for n in range(1, 12) if not any(n in offsets for offsets in settled)]
     partition = Partition(TopicPartition("orders", 0))
     partition.skips = state.skips("source-id", 0)
     assert partition.skips or not partition.is_skipped(record_at(131))
     assert all(isinstance(offset, int) for offset in (state.start_offsets("source-id") or {}).values())
+    for report in state.reports(0).values():
+        assert display.printable(f"{report.by} {report.state} {report.reason}").isprintable()
     for pause in state.pauses().values():
         assert display.printable(f"{pause.by} {display.moment(pause.at)}").isprintable()

@@ -5,7 +5,10 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from tests.support.process import ROOT, Child, free_port
 
@@ -62,6 +65,7 @@ class Broker:
     def start(self) -> "Broker":
         self.launch()
         self.wait_until_ready()
+        self._wake_coordinator()
         return self
 
     def launch(self) -> None:
@@ -95,6 +99,18 @@ class Broker:
         if self._child:
             self._child.close()
             self._child = None
+
+    def _wake_coordinator(self) -> None:
+        """A new broker sets up its offsets topic at the first request. An admin client may crash on that."""
+        settings = {"bootstrap.servers": self.bootstrap, "group.id": "first", "log_level": 0}
+        with closing(Consumer(settings)) as consumer:
+            while True:
+                try:
+                    consumer.committed([TopicPartition("none", 0)], START_TIMEOUT)
+                    return
+                except KafkaException as error:
+                    if "COORDINATOR" not in error.args[0].name():
+                        raise
 
     def __enter__(self) -> "Broker":
         return self.start()

@@ -12,7 +12,8 @@ from tests.support.waiting import TIMEOUT
 class Operator:
     """`operator("dlq list", "--key", "a b")` gives the JSON lines. The first argument is split at spaces."""
 
-    def __init__(self, directory, *routes, kafka=None):
+    def __init__(self, directory, *routes, kafka=None, program=SIDING):
+        self._program = program
         self.file = directory / "operator.yaml"
         config = {"kafka": kafka or routes[0].source.kafka.settings, "routes": [r.config() for r in routes]}
         YAML(typ="safe").dump(config, self.file)
@@ -21,7 +22,7 @@ class Operator:
         return [json.loads(line) for line in self.run(words, *more, "--json", code=code).stdout.splitlines()]
 
     def command(self, words, *more):
-        return [str(word) for word in (SIDING, *words.split(), *more, "-c", self.file)]
+        return [str(word) for word in (self._program, *words.split(), *more, "-c", self.file)]
 
     def run(self, words, *more, code=0):
         done = subprocess.run(self.command(words, *more), capture_output=True, text=True, timeout=TIMEOUT)

@@ -22,7 +22,7 @@ SIDING = Path(sys.executable).with_name("siding")
 class Instance:
     """Runs in the directory of `file`, to which it writes `config` with a metrics port of its own."""
 
-    def __init__(self, file, config, role=None, env=None):
+    def __init__(self, file, config, role=None, env=None, program=SIDING):
         self.file = file
         self.port = free_port()
         self.log_file = file.with_suffix(".log")
@@ -30,7 +30,7 @@ class Instance:
         self.expected_tracebacks = ["ScriptedError"]
         self._exit_expected = False
         YAML(typ="safe").dump({"metrics": {"listen": f"127.0.0.1:{self.port}"}} | config, file)
-        command = [SIDING, "run", "-c", file, *(["--role", role] if role else [])]
+        command = [program, "run", "-c", file, *(["--role", role] if role else [])]
         self.process = Child(command, self.log_file, {"PYTHONPATH": str(ROOT)} | (env or {}), file.parent)
 
     def wait_until_ready(self):
@@ -118,7 +118,7 @@ class Launcher:
         __tracebackhide__ = True
         return self.launch(*routes, **options).wait_until_ready()
 
-    def launch(self, *routes, role=None, env=None, kafka=None, **settings):
+    def launch(self, *routes, role=None, env=None, kafka=None, program=SIDING, **settings):
         """Start an instance without waiting. `kafka` adds client properties, or removes one with None."""
         # Short, so that partitions move soon after a join or a kill.
         quick = {"session.timeout.ms": 5000, "heartbeat.interval.ms": 300}
@@ -128,7 +128,7 @@ class Launcher:
             "routes": [route.config() for route in routes],
         }
         file = self._directory / f"siding{len(self.instances) + 1}.yaml"
-        self.instances.append(Instance(file, config | settings, role, env))
+        self.instances.append(Instance(file, config | settings, role, env, program))
         return self.instances[-1]
 
     def refusal(self, *routes, **options):

@@ -29,7 +29,7 @@ class Marker:
 
     def wait_until_ready(self):
         self._instance.wait_until_ready()
-        self._route.due.wait_for_owners(self._route.group, 1)
+        self._route.source.wait_for_owners(self._route.group, 1)
         self._route.tier("1m").wait_for_owners(self._route.scheduler_group, 1)
 
     def check_on_time(self, route, copies):

@@ -149,15 +149,19 @@ class SecureBroker:
     def grant(self, user, acls):
         """`acls` are lines of `siding topics --json`."""
         client = self.kafka().admin
-        bindings = {
-            admin.AclBinding(a["resource"], a["name"], a["pattern"], f"User:{user}", "*", operation, "allow")
-            for a in acls
-            for operation in (_constant(name) for name in a["operations"])
-        }
+        bindings = _bindings(user, acls)
         for future in client.create_acls(list(bindings)).values():
             future.result(TIMEOUT)
-        his = admin.AclBindingFilter("any", None, "any", f"User:{user}", None, "any", "any")
-        wait_until(lambda: bindings <= set(client.describe_acls(his).result(TIMEOUT)))
+        wait_until(lambda: bindings <= _held(client, user))
+
+    def revoke(self, user, acls):
+        """Takes back what `grant` gave for the same lines."""
+        client = self.kafka().admin
+        bindings = _bindings(user, acls)
+        assert bindings <= _held(client, user)
+        for future in client.delete_acls(list(_bindings(user, acls, admin.AclBindingFilter))).values():
+            future.result(TIMEOUT)
+        wait_until(lambda: not bindings & _held(client, user))
 
     def _pem(self, name, certificate):
         file = self.directory / f"{name}.pem"
@@ -199,6 +203,19 @@ class SecureBroker:
             # A connection outlives neither its token nor its password by more than this.
             "connections.max.reauth.ms": str(TOKEN_SECONDS * 1000),
         }
+
+
+def _bindings(user, acls, kind=admin.AclBinding):
+    return {
+        kind(a["resource"], a["name"], a["pattern"], f"User:{user}", "*", operation, "allow")
+        for a in acls
+        for operation in (_constant(name) for name in a["operations"])
+    }
+
+
+def _held(client, user):
+    theirs = admin.AclBindingFilter("any", None, "any", f"User:{user}", None, "any", "any")
+    return set(client.describe_acls(theirs).result(TIMEOUT))
 
 
 def _constant(operation):

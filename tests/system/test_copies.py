@@ -111,7 +111,7 @@ def test_one_record_too_large_for_its_next_topic_neither_delays_nor_condemns_the
     siding(route)
     marker.wait_until_ready()
     route.tier("1s").wait_for_owners(route.scheduler_group, 1)
-    route.due.wait_for_owners(route.group, 1)
+    route.source.wait_for_owners(route.group, 1)
     # Its stub is refused as well, so the large record stays unfinished while the others pass.
     refuse_writes(route.dlq)
     small = [{"value": fate("error ok", size=1000), "key": b"%d" % n} for n in range(100)]

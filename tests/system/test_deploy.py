@@ -13,7 +13,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from siding.config.load import load
-from siding.kafka.committer import LAST_COMMIT_SECONDS
+from siding.core.progress.group import LAST_COMMIT_SECONDS
 from tests.support.broker import KAFKA_VERSION, Broker
 from tests.support.instance import SIDING
 from tests.support.process import ROOT, Child, free_port

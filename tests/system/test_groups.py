@@ -28,8 +28,7 @@ def wait_for_a_commit_in_each_partition(route):
 @pytest.mark.parametrize("properties", PROTOCOLS.values(), ids=PROTOCOLS)
 def test_a_group_settles_in_a_few_rounds_as_it_grows_and_shrinks(kafka, new_route, siding, properties):
     route, rounds = new_route(partitions=6, outage=False), Rounds(kafka)
-    # An instance has a member for the source, one for due, and one in the scheduler's group.
-    readers = {route.source: route.group, route.due: route.group, route.tier("300ms"): route.scheduler_group}
+    readers = {route.source: route.group, route.tier("300ms"): route.scheduler_group}
     members = Counter(readers.values())
 
     def settle(instances):

@@ -19,11 +19,11 @@ def test_a_clean_stop_commits_though_the_group_waits_long_for_a_dead_member(kafk
         return found.state, len(found.members)
 
     other = siding(route, kafka={"session.timeout.ms": 12_000})
-    wait_for(group, (ConsumerGroupState.STABLE, 4))
+    wait_for(group, (ConsumerGroupState.STABLE, 2))
     other.kill()
-    owner.process.signal(signal.SIGTERM)
-    # Its member for `due` leaves at once. The one for the source then waits in the rebalance.
+    siding(route)
     wait_for(group, (ConsumerGroupState.PREPARING_REBALANCING, 3))
+    owner.process.signal(signal.SIGTERM)
     stays(route.committed, {0: 0}, seconds=1)
     route.app.release()
 

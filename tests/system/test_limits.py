@@ -5,7 +5,7 @@ import resource
 
 import pytest
 
-from siding.config.load import MAX_ROUTES
+from siding.config.load import MAX_GROUPS
 from tests.support.fates import fate
 from tests.support.responder import Responder
 from tests.support.route import Route
@@ -80,9 +80,9 @@ def test_too_many_partitions_are_refused_and_nothing_is_created(kafka, tmp_path)
 
 
 @pytest.mark.alone
-def test_the_most_routes_run_under_the_usual_limit_of_open_files(kafka, new_route, new_app, siding):
+def test_the_most_groups_run_under_the_usual_limit_of_open_files(kafka, new_route, new_app, siding):
     source, app = kafka.topic(), new_app()
-    routes = [new_route(source=source, app=app, tiers=["15m"]) for _ in range(MAX_ROUTES)]
+    routes = [new_route(source=source, app=app, tiers=["15m"]) for _ in range(MAX_GROUPS)]
     source.produce(fate("ok"))
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))
@@ -91,7 +91,7 @@ def test_the_most_routes_run_under_the_usual_limit_of_open_files(kafka, new_rout
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
-    app.wait_for_calls(MAX_ROUTES)
+    app.wait_for_calls(MAX_GROUPS)
     routes[-1].wait_until_committed()
     instance.stop()
-    assert len(app.calls()) == MAX_ROUTES
+    assert len(app.calls()) == MAX_GROUPS

@@ -76,15 +76,6 @@ def test_a_source_that_is_made_anew_is_read_from_its_beginning(kafka, new_route,
     assert sorted(call.offset for call in route.app.calls() if call.value == b"new") == list(range(10))
 
 
-def test_a_topic_that_is_deleted_ends_the_process_and_is_named(kafka, new_route, siding):
-    route = new_route()
-    instance = siding(route)
-    kafka.admin.delete_topics([route.due.name])[route.due.name].result(TIMEOUT)
-
-    assert instance.exit_code() == 1
-    assert f"deleted while Siding ran: {route.due.name}" in instance.log
-
-
 def test_the_work_goes_on_when_nobody_reads_the_log(new_route, siding):
     route = new_route(outage=False)
     first = siding(route)

@@ -171,12 +171,12 @@ def test_a_hold_outlasts_a_restart(new_route, siding):
 
 
 def test_an_instance_that_has_only_retries_holds_when_another_does(new_route, siding):
-    route = new_route(tiers=["8s"], topics={"partitions": 2})
+    route = new_route(partitions=2, tiers=["8s"])
     instances = [siding(route), siding(route)]
-    route.due.wait_for_owners(route.group, 2)
-    # Both partitions of due get a retry at its last attempt, so one goes to the instance without a source.
+    route.wait_for_owners(2)
+    # Both partitions of due get a retry at its last attempt, so one goes to the instance without new records.
     route.app.override("error")
-    route.source.produce_many([b"ok"] * OUTAGE_AFTER)
+    route.source.produce_many([b"ok"] * OUTAGE_AFTER, partition=0)
     route.due.read(OUTAGE_AFTER)
     copy = route.tier("8s").read()[0]
     route.due.produce(copy.value, headers=copy.headers, partition=1)

@@ -315,22 +315,6 @@ def test_a_function_that_cannot_be_used_is_refused(route_with, siding, code, rea
     assert reason in said
 
 
-def test_records_wait_while_a_replacement_cannot_import(route_with, siding, tmp_path):
-    route = route_with("import os; assert not os.path.exists('broken'), 'half deployed'")
-    instance = siding(route)
-    route.app.wait_until_done([route.source.produce()])
-    (tmp_path / "broken").touch()
-    [worker] = workers(instance)
-    worker.kill()
-    wait_until(lambda: "half deployed" in instance.log)
-    waiting = route.source.produce()
-    wait_until(lambda: instance.metric("siding_route_state", state="unreachable"))
-    (tmp_path / "broken").unlink()
-    route.wait_until_committed()
-
-    assert [(call.attempt, call.outcome) for call in route.app.calls(waiting)] == [(1, "done")]
-
-
 def test_no_worker_outlives_a_killed_siding(route_with, siding, tmp_path):
     route = route_with(handler={"workers": 2})
     stuck = HOLDS_THE_GIL if sys.platform == "linux" else ENDLESS

@@ -56,7 +56,7 @@ def test_a_route_that_fills_the_read_ahead_does_not_delay_another(new_route, sid
     # As with twenty routes: a partition that had to be stopped then waits this long to go on.
     instance = siding(full, route, kafka={"fetch.wait.max.ms": 2000}, drain_timeout="0")
     marker.wait_until_ready()
-    route.due.wait_for_owners(route.group, 1)
+    route.source.wait_for_owners(route.group, 1)
     route.tier("1s").wait_for_owners(route.scheduler_group, 1)
     full.app.wait_for_calls(1)
     route.app.wait_until_done([route.source.produce(fate("error ok"), partition=1)])

@@ -6,31 +6,28 @@ from contextlib import asynccontextmanager
 from confluent_kafka import Producer
 
 from siding import tasks
-from siding.core.progress.checkpoint import Checkpoint
 from siding.core.progress.partition import Partition
 from siding.core.record import TopicPartition
 from siding.kafka.client.factory import ClientFactory
 from siding.kafka.cluster import Cluster
-from siding.kafka.inflow import Inflow, Recipient
-from siding.kafka.watchdog import watch_reading
+from siding.kafka.fetcher import Fetcher
+from siding.kafka.watchdog import watch_fetching
 from tests.support.waiting import TIMEOUT
 
 
-class Reading(Recipient):
+class Reading:
     """Reads a topic's first partition, and keeps every consumer that this took."""
 
     def __init__(self, topic):
         self.offsets, self.consumers = [], []
         self.clients = ClientFactory(topic.kafka.settings)
         self._group = topic.kafka.name("read")
-        self.inflow = Inflow(self._new_consumer, 0.1, self, False, lambda: None)
-        partition = Partition(TopicPartition(topic.name, 0))
-        partition.committed = Checkpoint(0, open=True)
-        self.inflow.add(partition)
-        self.inflow.resume_where_possible()
+        self.fetcher = Fetcher(self._new_consumer, 0.002, paced=False)
+        self.fetcher.start(Partition(TopicPartition(topic.name, 0)), self)
 
-    def arrived(self, partition, records):
+    def records_read(self, partition, records, end):
         self.offsets += [record.offset for record in records]
+        partition.offsets.reach(end)
 
     def _new_consumer(self):
         self.consumers.append(self.clients.reader(self._group))
@@ -48,12 +45,12 @@ class CountingCluster(Cluster):
 @asynccontextmanager
 async def watched(reading):
     cluster = CountingCluster(reading.clients)
-    watchdog = tasks.spawn(watch_reading(reading.inflow, cluster, 1.0))
+    watchdog = tasks.spawn(watch_fetching(cluster, lambda: [reading.fetcher], 1.0))
     try:
         yield cluster
     finally:
         watchdog.cancel()
-        await reading.inflow.close()
+        await reading.fetcher.close()
 
 
 async def until(condition):

@@ -15,11 +15,9 @@ import pytest
 from siding.config.load import parse
 from siding.core import headers
 from siding.core.errors import SetupError
-from siding.core.outcomes import Cause
 from siding.core.progress.partition import Partition
 from siding.core.record import Record, TopicPartition
-from siding.handlers.guards import Guards
-from siding.schemas import catalog
+from siding.schemas import catalog, validator_for
 from tests.support.registry import ORDER, Registry, encode, guid_header, order, prefix
 
 HTTP, PYTHON = {"url": "http://127.0.0.1:1"}, {"python": "app:handle"}
@@ -39,7 +37,7 @@ def record_of(name, **fields):
 
 def guards_for(schema, handler=HTTP):
     route = {"topic": "orders", "group": "billing", "handler": handler, "schema": schema}
-    return Guards(parse({"kafka": {"bootstrap.servers": "unused"}, "routes": [route]}).routes[0])
+    return validator_for(parse({"kafka": {"bootstrap.servers": "unused"}, "routes": [route]}).routes[0])
 
 
 def record(value, *user_headers):
@@ -48,13 +46,15 @@ def record(value, *user_headers):
 
 
 def check(guards, *records):
-    return asyncio.run(guards.check(list(records)))
+    """The records that pass, and why each of the others does not."""
+    faults = asyncio.run(guards.faults(list(records)))
+    return [record for record in records if record not in faults], list(faults.items())
 
 
 def refusal(guards, *parts):
-    passed, [(_, failure)] = check(guards, record(*parts))
-    assert (passed, failure.cause) == ([], Cause.DESERIALIZATION)
-    return failure.error
+    passed, [(_, why)] = check(guards, record(*parts))
+    assert passed == []
+    return why
 
 
 def data(guards, *parts):
@@ -69,13 +69,13 @@ def obstacle_until(guards, mend):
 
     async def scenario():
         waiting = record(prefix(1) + order())
-        checking = asyncio.create_task(guards.check([waiting]))
+        checking = asyncio.create_task(guards.faults([waiting]))
         while not (unavailable_reason := guards.unavailable_reason):
             assert not checking.done()
             await asyncio.sleep(0.005)
         if mend:
             mend()
-            assert await checking == ([waiting], [])
+            assert await checking == {}
             assert guards.unavailable_reason is None
         return unavailable_reason
 
@@ -86,11 +86,11 @@ def turns_during(guards, records):
     """How often the event loop turned while the records passed."""
 
     async def scenario():
-        checking, turns = asyncio.create_task(guards.check(records)), 0
+        checking, turns = asyncio.create_task(guards.faults(records)), 0
         while not checking.done():
             turns += 1
             await asyncio.sleep(0)
-        assert checking.result() == (records, [])
+        assert checking.result() == {}
         return turns
 
     return asyncio.run(scenario())
@@ -257,9 +257,9 @@ def test_checks_side_by_side_share_a_schema_which_is_then_remembered(guards, reg
     records = [record(prefix(1) + order()) for _ in range(3)]
 
     async def scenario():
-        await asyncio.gather(guards.check(records[:1]), guards.check(records[1:2]))
+        await asyncio.gather(guards.faults(records[:1]), guards.faults(records[1:2]))
         registry.close()
-        await guards.check(records[2:])
+        await guards.faults(records[2:])
 
     asyncio.run(scenario())
     assert records[0].schema is records[1].schema is records[2].schema is not None
@@ -362,7 +362,7 @@ def test_a_wrong_path_refuses_no_record(registry):
     guards = guards_for({"registry": f"{registry.url}/wrong"})
     assert "check the path" in obstacle_until(guards, None)
     with pytest.raises(TimeoutError):
-        asyncio.run(asyncio.wait_for(guards.check([record(order(), guid_header(1))]), 0.3))
+        asyncio.run(asyncio.wait_for(guards.faults([record(order(), guid_header(1))]), 0.3))
 
 
 def test_a_redirect_is_not_followed(guards, registry):

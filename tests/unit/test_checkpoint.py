@@ -4,12 +4,16 @@ import pytest
 from hypothesis import strategies as st
 from msgspec import msgpack
 
+from siding.core.offsets import Offsets, without
 from siding.core.progress.checkpoint import MAX_CHARACTERS, Checkpoint, decode, encode
-from siding.core.spans import from_edges, to_edges, without
 from tests.fuzz.stored import SAMPLE, wrapped
 from tests.unit.generated import for_all
 
 DISTANCES = st.sets(st.integers(1, 100) | st.integers(1, 1 << 40), max_size=40)
+
+
+def from_edges(edges):
+    return list(map(range, edges[::2], edges[1::2]))
 
 
 @for_all(st.integers(0, 1 << 60), DISTANCES, DISTANCES, DISTANCES, st.booleans(), st.booleans())
@@ -54,5 +58,5 @@ def test_metadata_that_is_not_for_this_commit_means_deliver_again(metadata, offs
 
 @for_all(st.lists(st.lists(st.integers(0, 40), min_size=2, max_size=2).map(lambda e: range(*sorted(e)))))
 def test_what_is_left_of_a_range(spans):
-    left = [offset for span in without(range(5, 35), to_edges(spans)) for offset in span]
+    left = [offset for span in without(range(5, 35), [Offsets([span]) for span in spans]) for offset in span]
     assert left == [offset for offset in range(5, 35) if not any(offset in span for span in spans)]

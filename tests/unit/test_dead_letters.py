@@ -76,7 +76,7 @@ def test_offsets_act_as_a_set(members, asked, gap):
     letters = [letter([], offset) for offset in sorted(asked)]
     assert len(offsets) == len(members)
     assert {found.offset for found in offsets.among(letters)} == members & asked
-    assert members <= {offset for stretch in offsets.stretches(gap) for offset in stretch}
+    assert members <= {offset for stretch in offsets.ranges(gap) for offset in stretch}
 
 
 @given(
@@ -89,7 +89,7 @@ def test_a_letter_is_pending_unless_a_mark_covers_it(all_steps, start, stop):
     marks = [Settled("replayed", "id", 0, steps, by="ops", at=at) for at, steps in enumerate(all_steps)]
     for mark in marks:
         state.apply(b"%d" % mark.at, encode(mark))
-    spans = [(mark, span) for mark in marks for span in mark.offsets()]
+    spans = [(mark, span) for mark in marks for span in mark.offsets().ranges()]
     covering = {offset: [mark for mark, span in spans if offset in span] for offset in range(start, stop)}
     settlements = Settlements(marks)
     assert {offset: settlements.of(offset) for offset in covering} == covering

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import strategies as st
 
 from siding.core import headers
-from siding.core.outcomes import Cause, Failure
+from siding.core.call import Cause, Failure
 from siding.core.record import History
 from siding.core.retry.failure_router import take_failure
 from tests.fuzz import carried

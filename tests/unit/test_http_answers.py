@@ -5,8 +5,8 @@ import pytest
 from hypothesis import strategies as st
 
 from siding import clock
+from siding.core.call import Cause, Failure
 from siding.core.delivery.statuses import seconds_to_wait
-from siding.core.outcomes import Cause, Failure
 from siding.core.record import Now
 from siding.handlers.http.answer import Answer
 from tests.fuzz.answers import BATCH, CALL, FAILURES, SINGLE, Wire, answer
@@ -28,7 +28,7 @@ DATES = ["Fri, 15 Jan 2027 08:01:00 GMT", "Friday, 15-Jan-27 08:01:00 GMT", "Fri
 )
 def test_the_status_gives_the_cause(statuses, cause):
     for status in statuses:
-        failure = SINGLE.judge(CALL[:1], Answer(answer(status)))
+        failure = SINGLE.judge(CALL, Answer(answer(status)))
         assert (failure and failure.cause) == cause
 
 
@@ -37,7 +37,7 @@ def test_the_status_gives_the_cause(statuses, cause):
     [(422, b"Validation", "validation"), (422, b"crash", "rejected"), (500, b"validation", "error")],
 )
 def test_the_handler_may_only_refine_a_rejection(status, said, cause):
-    assert SINGLE.judge(CALL[:1], Answer(answer(status, line=b"Siding-Cause: " + said))).cause == cause
+    assert SINGLE.judge(CALL, Answer(answer(status, line=b"Siding-Cause: " + said))).cause == cause
 
 
 @pytest.mark.parametrize(
@@ -167,13 +167,6 @@ def test_a_repeated_retry_after_date_means_less_with_time(monkeypatch):
         monkeypatch.setattr(clock, "now", partial(Now, 0.0, wall_ms))
         wire.call([answer(503, line=b"Retry-After: " + DATES[0].encode())])
     assert [outcome.retry_after for outcome in wire.outcomes] == [60, 15]
-
-
-def test_few_answers_are_remembered_and_no_long_one():
-    wire = Wire(SINGLE)
-    for number in range(1000):
-        wire.call([answer(200, b"%d" % number * number)])
-        assert sum(map(len, wire.pool.meanings)) < 33_000
 
 
 def test_a_head_that_passes_the_limit_says_so():

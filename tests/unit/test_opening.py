@@ -1,7 +1,6 @@
 import pytest
 
-from siding.core.opening import starting_point
-from siding.core.progress.checkpoint import Checkpoint, encode
+from siding.core.progress.checkpoint import Checkpoint, encode, starting_point
 
 HELD = range(10, 200)
 

@@ -5,7 +5,7 @@ import pytest
 
 from siding.config.load import parse
 from siding.core.errors import SetupError
-from siding.kafka.cluster import Topic
+from siding.core.record import Topic
 from siding.kafka.provision import check_partitions, prepare
 
 

@@ -1,4 +1,4 @@
-from siding.core.state import Pause, Settled, Skip, Start, State, encode
+from siding.core.state import Pause, Report, Settled, Skip, Start, State, encode
 
 WHO = {"by": "ops", "at": 1}
 ENTRIES = [
@@ -35,6 +35,11 @@ def test_entries_say_nothing_about_a_topic_that_was_made_anew():
     )
     assert (state.skips("new", 0), state.pending("new", 0, range(7))) == ([], [range(7)])
     assert state.start_offsets("new") == {}
+
+
+def test_a_report_counts_until_its_time():
+    state = state_of([*ENTRIES, report := Report(5000, "held", **WHO)])
+    assert (state.reports(4999), state.reports(5000)) == ({b"4": report}, {})
 
 
 def test_a_record_nested_too_deeply_is_passed_over():

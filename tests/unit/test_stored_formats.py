@@ -56,7 +56,12 @@ def test_state_records():
         1: ("ops@laptop", 1800000002000),
     }
     assert read.skips("source-id", 0) == [range(130, 133)]
-    assert [(mark.action, mark.offsets()) for mark in read.settled("dlq-id", 0)] == [
+    assert [(mark.action, mark.offsets().ranges()) for mark in read.settled("dlq-id", 0)] == [
         ("replayed", [range(2, 5), range(6, 7)]),
         ("discarded", [range(1)]),
+    ]
+    # The second report has a field of a later release.
+    assert [(r.by, r.until, r.state, r.reason) for r in read.reports(1800000007000).values()] == [
+        ("pod-1", 1800000036000, "held", ""),
+        ("pod-2", 1800000037000, "stopped", "the source is deleted"),
     ]

@@ -20,8 +20,10 @@ from siding.kafka.client.factory import ClientFactory
 from siding.kafka.clients import KafkaClients
 from siding.kafka.cluster import Cluster
 from siding.observe import logs, tracing
-from siding.observe.endpoints import Endpoints
-from siding.runtime.supervisor import ROLES, Service
+from siding.observe.gauges import Gauges
+from siding.observe.server import MetricsServer
+from siding.runtime.running_route import ROLES
+from siding.runtime.supervisor import Supervisor
 
 log = structlog.get_logger()
 
@@ -41,7 +43,7 @@ def run(config: Path, route: str | None, role: str | None) -> None:
 
 
 def _allow_open_files() -> None:
-    """The usual 1,024 are too few for a dozen routes, or for a high concurrency."""
+    """The usual 1,024 are too few for many routes, or for a high concurrency."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS has no hard limit, and may refuse that as a soft one
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -51,26 +53,25 @@ async def _serve(settings: Settings, routes: list[Route], roles: Collection[str]
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
-    clients = ClientFactory(settings.kafka)
-    kafka = KafkaClients(clients, Cluster(clients), routes[0].names.own_group("read"), len(routes))
-    endpoints = Endpoints(*settings.metrics.listen)
-    service = Service(kafka, settings, routes, roles)
-    endpoints.views = service.views
+    factory = ClientFactory(settings.kafka)
+    kafka = KafkaClients(factory, Cluster(factory), routes[0].names.own_group("read"))
+    supervisor = Supervisor(kafka, roles, settings.drain_timeout)
+    server = MetricsServer(*settings.metrics.listen, supervisor.snapshots, Gauges(kafka))
 
     async def start() -> None:
-        await service.start()
-        endpoints.ready = True
+        await supervisor.apply(routes)
+        server.ready = True
         names = [route.label for route in routes]
-        log.info("started", routes=names, metrics=f"{settings.metrics.listen.host}:{endpoints.port}")
+        log.info("started", routes=names, metrics=f"{settings.metrics.listen.host}:{server.port}")
 
     starting = tasks.spawn(start())
     # A start that waits for Kafka must not hold back the application, or the rollout that mends the outage.
-    loop.call_later(TIMEOUT, setattr, endpoints, "ready", True)
+    loop.call_later(TIMEOUT, setattr, server, "ready", True)
     await stop.wait()
     log.info("stopping")
     # A second Ctrl-C does not wait.
     loop.remove_signal_handler(signal.SIGINT)
     starting.cancel()
-    await service.stop()
+    await supervisor.stop()
     await tracing.flush()
     log.info("stopped")

@@ -9,8 +9,8 @@ import click
 
 from siding import clock
 from siding.cli import operating
+from siding.core.call import Cause, Reason
 from siding.core.dlq.selection import Selection
-from siding.core.outcomes import Cause, Reason
 from siding.operate.arguments import parse_id, parse_time
 from siding.operate.dlq.topic import Dlq
 from siding.operate.route_admin import RouteAdmin

@@ -41,6 +41,7 @@ def _print_json(route: RouteStatus) -> None:
     name = {"topic": route.topic, "group": route.group}
     output.json_lines({"type": "partition", **name, **asdict(row)} for row in route.partitions)
     output.json_lines({"type": "queue", **name, **asdict(row)} for row in route.queues)
+    output.json_lines({"type": "instance", **name, **asdict(row)} for row in route.instances)
 
 
 def _print_tables(route: RouteStatus) -> None:
@@ -66,6 +67,9 @@ def _print_tables(route: RouteStatus) -> None:
             output.say(f"{by} paused {what} at {moment(at)}.", fg="yellow")
     if any(p.state == "held" for p in route.partitions):
         output.say("Held: the handler fails everything. Its next success ends the hold.", fg="yellow")
+    for instance in route.instances:
+        reason = f": {instance.reason}" if instance.reason else "."
+        output.say(f"On {instance.by}, {instance.state} since {moment(instance.at)}{reason}", fg="red")
     output.say()
     output.table(
         ("QUEUE", "DEPTH", "AGE", "TOPIC"),

@@ -110,10 +110,11 @@ def _foreign_tiers(routes: Mapping[int, Route], owners: Mapping[str, tuple[int, 
     """The scheduler drains every topic that fits a route's retry template, configured as a tier or not."""
     users = {route.topic: index for index, route in routes.items()}
     users |= {name: index for name, (index, _) in owners.items()}
+    topics = sorted(users)
     for index, route in routes.items():
-        names, own = route.names, {need.name for need in needs(route)}
-        for name, user in users.items():
-            if user != index and name not in own and names.delay_of(name) is not None:
+        own = {need.name for need in needs(route)}
+        for name in route.names.tiers_among(topics):
+            if (user := users[name]) != index and name not in own:
                 problem = f"would drain a topic of routes[{user}] as a tier; change topics.names.retry"
                 yield Mistake(("routes", index), problem, name)
                 break

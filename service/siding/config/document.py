@@ -19,7 +19,7 @@ from siding.config.mistakes import Key, Mistake, Origins
 from siding.config.references import expand
 from siding.core.errors import SetupError
 
-MAX_VALUES = 50_000
+MAX_VALUES = 100_000
 MAX_DEPTH = 20
 _STANDARD_TAG = "tag:yaml.org,2002:"
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-MAX_FILE_BYTES = 256 * 1024
+MAX_FILE_BYTES = 512 * 1024
 
 
 def read_text(path: Path) -> str:

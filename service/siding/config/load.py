@@ -16,8 +16,9 @@ from siding.config.explain import REQUIRED, explain
 from siding.config.mistakes import Key, Mistake, Origins, outwards
 from siding.config.models import Route, Settings
 
-# A route has up to six Kafka clients, and each takes one of the 1,024 thread keys that a process has.
-MAX_ROUTES = 100
+MAX_ROUTES = 1000
+# A group takes up to five Kafka clients, and each takes one of the 1,024 thread keys that a process has.
+MAX_GROUPS = 100
 _VARIABLES = tuple(f"SIDING_{key.upper()}" for key in (*Settings.model_fields, "defaults"))
 
 
@@ -67,6 +68,10 @@ class _Validation:
     def settings(self, origins: Origins, earlier: list[Mistake]) -> Settings:
         routes = self._routes(self._defaults())
         self._mistakes += shared_mistakes(routes)
+        if (groups := len({route.group for route in routes.values()})) > MAX_GROUPS:
+            self._mistakes.append(
+                Mistake(("routes",), f"have {groups} groups, and a file takes {MAX_GROUPS}")
+            )
         rest = {key: value for key, value in self._data.items() if key != "defaults"}
         settings, mistakes = self._validate(rest | {"routes": list(routes.values())})
         self._mistakes += mistakes

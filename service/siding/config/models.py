@@ -12,6 +12,7 @@ from siding.config.client import Properties
 from siding.config.values import EMPTY_IF_NULL, Duration
 from siding.core.errors import SetupError
 from siding.core.names import DEFAULT_TEMPLATES, Names
+from siding.core.settings import DeliverySettings, RetrySettings
 
 DEFAULT_DEADLINE = 30 * 60.0
 Outcome = Literal[
@@ -112,6 +113,30 @@ class Route(Section):
     @cached_property
     def names(self) -> Names:
         return Names.of(self.topic, self.group, dict(self.topics.names))
+
+    @cached_property
+    def retries(self) -> RetrySettings:
+        delays = tuple(tier.delay for tier in self.tiers for _ in range(tier.attempts))
+        return RetrySettings(self.names, delays, self.jitter, self.deadline)
+
+    @property
+    def delivery(self) -> DeliverySettings:
+        """Only for a route with a handler."""
+        handler, outage = self.handler, self.outage
+        assert handler
+        return DeliverySettings(
+            ordering=self.ordering,
+            batch=handler.batch,
+            concurrency=handler.concurrency,
+            rate=handler.rate,
+            retry_budget=self.retry_budget,
+            hold_after=outage.after if outage else None,
+            hold_patience=outage.patience if outage else 0.0,
+            count_rejections=bool(outage and outage.count_rejections),
+            release_after=handler.release_after,
+            max_record_bytes=self.max_record_bytes,
+            has_schema=self.schema_ is not None,
+        )
 
     @field_validator("tiers", mode="before")
     @classmethod

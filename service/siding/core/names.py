@@ -1,6 +1,7 @@
 """The topics and consumer groups of a route."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -45,6 +46,18 @@ class Names:
         except ValueError:
             return None
         return delay if self.retry(delay) == topic else None
+
+    def queue(self, topic: str) -> str | None:
+        """What metrics call a topic that the route reads: `source`, `due`, `failed` or a tier's delay."""
+        if (delay := self.delay_of(topic)) is not None:
+            return format_duration(delay)
+        return {self.due: "due", self.failed: "failed", self.source: "source"}.get(topic)
+
+    def tiers_among(self, sorted_topics: Sequence[str]) -> list[str]:
+        """Those of the topics that fit the retry template. Sorted, they need not all be looked at."""
+        first = bisect_left(sorted_topics, self.retry_prefix)
+        last = bisect_left(sorted_topics, self.retry_prefix + "\x7f")
+        return [topic for topic in sorted_topics[first:last] if self.delay_of(topic) is not None]
 
     def own_group(self, job: str) -> str:
         return f"{self.group}.siding.{job}"

@@ -23,6 +23,17 @@ class TopicPartition(NamedTuple):
     partition: int
 
 
+class Topic(NamedTuple):
+    name: str
+    id: str  # the cluster's and the topic's, with a colon between
+    partitions: int
+    replication: int
+    leaderless: frozenset[int] = frozenset()
+
+    def tps(self) -> list[TopicPartition]:
+        return [TopicPartition(self.name, number) for number in range(self.partitions)]
+
+
 class History(Struct, gc=False):
     """What Siding's headers say about a record. Times are epoch milliseconds."""
 
@@ -40,6 +51,10 @@ class History(Struct, gc=False):
     error: str = ""
     stub: bool = False
 
+    def is_origin(self, found: Record) -> bool:
+        """Whether the record at a stub's offset is its own. In a recreated topic, the timestamp differs."""
+        return found.timestamp == self.timestamp
+
 
 class Layout(NamedTuple):
     """The Avro schema that a value was checked against, and where in the value its data starts."""
@@ -51,7 +66,7 @@ class Layout(NamedTuple):
 class Record(Struct, eq=False, gc=False):
     """A record from the moment it is read until it is finished.
 
-    The collector need not know it: its one cycle, through its partition's offsets, ends with `disown`.
+    The garbage collector need not track it. Its only cycle, through its partition, ends when that closes.
     """
 
     partition: Partition
@@ -61,18 +76,13 @@ class Record(Struct, eq=False, gc=False):
     value: bytes | None
     headers: bytes  # packed; see siding.core.headers
     size: int  # of key, value and headers
-    history: History | None = None  # None until it first steps aside
+    history: History | None = None  # None until it first fails
     schema: Layout | None = None
-    sent_at: float = 0.0  # steady time; 0 while this process has not tried it
+    tried_at: float = 0.0  # steady time at which it last came back to wait; 0 if it never did
     batch_limit: int = sys.maxsize  # falls while a failed batch is narrowed down
-    needs_new_connection: bool = False
 
     def origin(self) -> History:
         """Its history; for a record that has none, a blank one that starts here."""
         return self.history or History(
             self.partition.topic, self.partition.number, self.offset, self.timestamp
         )
-
-
-# What a handler gets at once: records of one partition. One record, unless the route batches.
-Call = list[Record]

@@ -1,13 +1,11 @@
-"""What a route's `state` topic says: where `latest` was, and what operators decided. See docs/formats.md."""
+"""What a route's `state` topic says: operators' decisions and instances' reports. See docs/formats.md."""
 
-from itertools import chain
 from typing import Literal
 
 import msgspec
 from msgspec import Struct, json
 
-from siding.core import spans
-from siding.core.spans import Steps
+from siding.core.offsets import Offsets, Steps, without
 
 
 class _Entry(Struct, kw_only=True, tag_field="type"):
@@ -41,14 +39,19 @@ class Settled(_Entry, tag="settled/1"):
     partition: int
     steps: Steps  # the edges of their offset ranges
 
-    def edges(self) -> list[int]:
-        return spans.from_steps(0, self.steps[: len(self.steps) // 2 * 2])
-
-    def offsets(self) -> list[range]:
-        return spans.from_edges(self.edges())
+    def offsets(self) -> Offsets:
+        return Offsets.of_steps(0, self.steps)
 
 
-Entry = Start | Pause | Skip | Settled
+class Report(_Entry, tag="report/1"):
+    """What only one instance knows about the route. Readers pass over fields that they do not know."""
+
+    until: int  # epoch milliseconds; a killed instance cannot take its report back
+    state: str
+    reason: str = ""
+
+
+Entry = Start | Pause | Skip | Settled | Report
 encode = json.Encoder().encode
 _decode = json.Decoder(Entry).decode
 
@@ -101,5 +104,8 @@ class State:
 
     def pending(self, topic_id: str, partition: int, extent: range) -> list[range]:
         """Of the offsets that a DLQ partition holds, those that are not settled."""
-        edges = chain.from_iterable(mark.edges() for mark in self.settled(topic_id, partition))
-        return spans.without(extent, list(edges))
+        return without(extent, [mark.offsets() for mark in self.settled(topic_id, partition)])
+
+    def reports(self, wall_ms: int) -> dict[bytes, Report]:
+        """Those that have not expired, by key."""
+        return {key: e for key, e in self.entries.items() if isinstance(e, Report) and e.until > wall_ms}

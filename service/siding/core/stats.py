@@ -2,11 +2,12 @@
 
 from bisect import bisect_left
 from collections import Counter
+from copy import copy
 from itertools import groupby
 from operator import attrgetter
 
-from siding.core.outcomes import Cause
-from siding.core.record import Call, History, Record
+from siding.core.call import Call, Cause
+from siding.core.record import History, Record
 
 RECENT_SECONDS = 300.0
 
@@ -19,6 +20,11 @@ class Histogram:
         self.counts = [0] * (len(bounds) + 1)
         self.sum = 0.0
 
+    def copy(self) -> "Histogram":
+        twin = copy(self)
+        twin.counts = self.counts.copy()
+        return twin
+
     def observe(self, value: float, times: int = 1) -> None:
         self.counts[bisect_left(self.bounds, value)] += times
         self.sum += value * times
@@ -29,7 +35,7 @@ class RouteStats:
         self.deliveries: Counter[tuple[str, str]] = Counter()  # by kind and outcome
         self.dead_letters: Counter[tuple[str, str]] = Counter()  # by cause and reason
         self.forward_errors: Counter[str] = Counter()
-        self.lost: Counter[str] = Counter()  # by topic
+        self.lost: Counter[str] = Counter()  # by queue
         self.attempts = Histogram(1, 2, 3, 4, 5, 10, 20, 50, 100)
         self.handler_seconds = Histogram(
             0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60
@@ -37,13 +43,20 @@ class RouteStats:
         self._most_attempts = 0
         self._most_attempts_at = 0.0
 
+    def copy(self) -> "RouteStats":
+        twin = copy(self)
+        for name in ("deliveries", "dead_letters", "forward_errors", "lost"):
+            setattr(twin, name, getattr(self, name).copy())
+        twin.attempts, twin.handler_seconds = self.attempts.copy(), self.handler_seconds.copy()
+        return twin
+
     @property
     def crashes(self) -> int:
         return sum(count for (_, outcome), count in self.deliveries.items() if outcome == Cause.CRASH)
 
     def answered(self, calls: list[Call], now: float) -> None:
         # Calls that start together share their time, so there are few distinct ones.
-        for sent_at, together in groupby([call[0].sent_at for call in calls]):
+        for sent_at, together in groupby([call.sent_at for call in calls]):
             self.handler_seconds.observe(now - sent_at, len(list(together)))
 
     def done(self, records: list[Record], now: float) -> None:
@@ -73,7 +86,7 @@ class RouteStats:
         self._note_attempt(attempt, now)
 
     def _note_attempt(self, attempt: int, now: float) -> None:
-        if attempt >= self._most_attempts or now - self._most_attempts_at >= RECENT_SECONDS:
+        if attempt >= self.most_attempts(now):
             self._most_attempts, self._most_attempts_at = attempt, now
 
 

@@ -15,9 +15,9 @@ from siding.demo.journal import Journal
 from siding.demo.screens import LiveScreen, PlainScreen
 from siding.kafka.client.factory import ClientFactory
 from siding.kafka.clients import KafkaClients
-from siding.kafka.confirmed import write_or_fail
 from siding.kafka.embedded import EmbeddedBroker, EmbeddedCluster
-from siding.runtime.supervisor import ROLES, Service
+from siding.runtime.running_route import ROLES
+from siding.runtime.supervisor import Supervisor
 
 _TIERS = ["1s", "2s", "4s"]
 _ROUTE = {"topic": "orders", "group": "billing", "tiers": _TIERS, "outage": {"after": 5}}
@@ -43,11 +43,10 @@ class Demo:
         handler = {"url": self._application.listen()}
         settings = parse({"kafka": broker.properties, "routes": [_ROUTE | {"handler": handler}]})
         [route] = settings.routes
-        clients = ClientFactory(settings.kafka)
-        kafka = KafkaClients(clients, EmbeddedCluster(clients, broker), route.names.own_group("read"))
-        service = Service(kafka, settings, [route], ROLES)
-        [view] = service.views
-        await service.start()
+        factory = ClientFactory(settings.kafka)
+        kafka = KafkaClients(factory, EmbeddedCluster(factory, broker), route.names.own_group("read"))
+        supervisor = Supervisor(kafka, ROLES, settings.drain_timeout)
+        await supervisor.apply([route])
 
         self._began = time.monotonic()
         journal, console = self._journal, Console(highlight=False)
@@ -58,13 +57,14 @@ class Demo:
             while not over:
                 await asyncio.sleep(_FRAME_SECONDS)
                 if over := traffic.done() and (self._interrupted or not journal.unfinished):
-                    await service.stop()
+                    await supervisor.stop()
                 await journal.catch_up(kafka, route)
-                held = view.route_state is not None and view.route_state() == "held"
+                [snapshot] = supervisor.snapshots()
+                held = snapshot.state == "held"
                 journal.was_held |= held
                 clock = f"{min(self._elapsed(), self._seconds):.0f}/{self._seconds} s, Ctrl-C ends"
                 screen.draw(self._application.down, held, clock)
-        console.print(words.final_count(journal, route, view.stats))
+        console.print(words.final_count(journal, route, snapshot.stats))
 
     async def _send_orders(self, kafka: KafkaClients, topic: str) -> None:
         has_outage = self._seconds >= _OUTAGE_END + _RECOVERY_SECONDS
@@ -79,7 +79,7 @@ class Demo:
             order = shop.order(number, limit - at)
             self._journal.sent(number)
             partition = number % kafka.cluster.known[topic].partitions
-            await write_or_fail(kafka, topic, [(partition, b"%d" % number, json.encode(order), [])])
+            await kafka.producer.write_or_fail(topic, [(partition, b"%d" % number, json.encode(order), [])])
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began

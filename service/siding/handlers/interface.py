@@ -1,39 +1,33 @@
-"""What the router needs from any kind of handler."""
+"""What a route needs from any kind of handler."""
 
-import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Protocol
 
-from siding.core.outcomes import CallResult
-from siding.core.record import Call, Now, Record
+from siding.core.call import Call, CallResult
+from siding.core.record import Now
 
 
 class Answers:
     """Gathers the calls that end during one turn of the event loop, so that they are settled as a list."""
 
-    def __init__(self, settle: Callable[[], None]) -> None:
+    def __init__(self, wake: Callable[[], None]) -> None:
         self._done: list[Call] = []
-        self._setbacks: list[tuple[Call, CallResult]] = []
-        self._settle = settle
-        self._call_soon = asyncio.get_running_loop().call_soon
-        self._woken = False
+        self._others: list[tuple[Call, CallResult]] = []
+        self._wake = wake
+        self.any = False
 
     def end(self, call: Call, result: CallResult | None = None) -> None:
         if result is None:
             self._done.append(call)
         else:
-            self._setbacks.append((call, result))
-        if not self._woken:
-            self.wake()
-
-    def wake(self) -> None:
-        if not self._woken:
-            self._woken = True
-            self._call_soon(self._settle)
+            self._others.append((call, result))
+        if not self.any:
+            self.any = True
+            self._wake()
 
     def take(self) -> tuple[list[Call], list[tuple[Call, CallResult]]]:
-        taken = self._done, self._setbacks
-        self._done, self._setbacks, self._woken = [], [], False
+        taken = self._done, self._others
+        self._done, self._others, self.any = [], [], False
         return taken
 
 
@@ -48,7 +42,7 @@ class Handler(Protocol):
 
     def send(self, calls: list[Call], now: Now) -> None: ...
 
-    def abort(self, unwanted: Callable[[Record], bool]) -> None:
-        """Ends the calls in flight that hold such a record, as ABORTED."""
+    def abort(self, calls: Collection[Call]) -> None:
+        """Ends those of the calls that are in flight, as ABORTED."""
 
     async def close(self) -> None: ...

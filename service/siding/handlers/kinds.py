@@ -1,20 +1,20 @@
 """Picks the handler that a route's settings ask for, and imports only that one."""
 
+from collections.abc import Callable
+
 from siding.config import models
-from siding.config.urls import address
+from siding.core.errors import SidingError
 from siding.handlers.interface import Answers, Handler
 
 
-def make_handler(config: models.Handler, answers: Answers) -> Handler:
+def make_handler(
+    config: models.Handler, on_fault: Callable[[SidingError], None], answers: Answers
+) -> Handler:
+    """`on_fault` is told if the handler can no longer work, and has to be opened anew."""
     if config.url:
         from siding.handlers.http.handler import HttpHandler
 
         return HttpHandler(config.url, config, answers)
     from siding.handlers.python.handler import PythonHandler
 
-    return PythonHandler(config, answers)
-
-
-def process_of(route: models.Route) -> object:
-    """Equal for routes whose calls end up in the same process, and so die together."""
-    return address(route.handler.url) if route.handler and route.handler.url else route.names
+    return PythonHandler(config, answers, on_fault)

@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient
 
 from siding.core.errors import SetupError, SidingError
 from siding.kafka.client.factory import ClientFactory
-from siding.kafka.errors import Denied, KafkaUnavailable, translate
+from siding.kafka.errors import Denied, KafkaUnavailable, NoPermission, translate
 
 Key = TypeVar("Key")
 
@@ -25,14 +25,19 @@ _OTHER_BROKERS_SECONDS = 2.0
 
 
 class AdminRequests:
-    """How to ask. Its subclasses say what."""
+    """How to ask the admin client. Its subclasses say what to ask."""
 
-    def __init__(self, clients: ClientFactory) -> None:
+    def __init__(self, factory: ClientFactory) -> None:
         self.answered_at = time.monotonic()
-        self._clients = clients
-        self._admin = clients.admin()
+        self._factory = factory
+        self._admin = factory.admin()
         self._replaced_at = -inf
         self._admitted = False
+
+    @property
+    def troubled_at(self) -> float:
+        """When a connection last failed, or the admin client got no answer."""
+        return max(self._factory.troubled_at, self._replaced_at)
 
     def serve(self) -> None:
         """Lets the client run its callbacks: logs, errors and token refreshes."""
@@ -46,8 +51,8 @@ class AdminRequests:
     ) -> dict[str, Any]:
         """For every request of the admin client about a group.
 
-        The client aborts the process when it reaches a coordinator for a request that it has timed out.
-        So it is given no reason to: the waiting ends here, and the client is replaced.
+        If the client times such a request out and later reaches the coordinator, it aborts the process.
+        So it is given a timeout that never comes. This method does the timing, and replaces the client.
         """
         deadline = time.monotonic() + TIMEOUT
         while True:
@@ -66,8 +71,12 @@ class AdminRequests:
         futures: Mapping[Key, Future[Any]],
         harmless: int | None = None,
         deadline: float = inf,
+        denied: dict[Key, NoPermission] | None = None,
     ) -> dict[Key, Any]:
-        """Waits for one request's futures. A key that failed with the `harmless` code is left out."""
+        """Waits for one request's futures. A key that failed with the `harmless` code is left out.
+
+        So is one that lacks a permission, if `denied` is there to take it.
+        """
         admin, results = self._admin, {}
         for key, future in futures.items():
             if not future.done():
@@ -79,10 +88,13 @@ class AdminRequests:
                 code = error.code()
                 if error.name().startswith("_") and admin is self._admin:  # the client's own, not a broker's
                     self._replace_client()
-                if code != harmless:
-                    raise self._error(doing.format(key), error) from None
+                trouble = self._error(doing.format(key), error)
+                if denied is not None and isinstance(trouble, NoPermission):
+                    denied[key] = trouble
+                elif code != harmless:
+                    raise trouble from None
         self._admitted, self.answered_at = True, time.monotonic()
-        self._clients.last_error = self._clients.refusal = None
+        self._factory.last_error = self._factory.refusal = None
         return results
 
     async def _wait_for(self, future: Future[Any], deadline: float) -> None:
@@ -92,7 +104,7 @@ class AdminRequests:
         while not (await asyncio.wait(waiting, timeout=0.1))[0] and time.monotonic() < deadline:
             self.serve()
             # A refused login looks like a cluster that does not answer, until the request times out.
-            if self._clients.refusal and not self._admitted and time.monotonic() > others_heard_at:
+            if self._factory.refusal and not self._admitted and time.monotonic() > others_heard_at:
                 raise self._error("log in", KafkaError(KafkaError._TIMED_OUT))
 
     def _replace_client(self) -> None:
@@ -101,7 +113,7 @@ class AdminRequests:
             return
         self._replaced_at = time.monotonic()
         try:
-            retired, self._admin = [self._admin], self._clients.admin()
+            retired, self._admin = [self._admin], self._factory.admin()
         except SetupError:  # a certificate's file is being replaced
             return
         # Destroying it blocks, and must wait for the requests that it still has.
@@ -112,12 +124,12 @@ class AdminRequests:
     def _error(self, doing: str, error: KafkaError) -> SidingError:
         if error.code() not in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
             return translate(doing, error)
-        if refusal := self._clients.refusal:
+        if refusal := self._factory.refusal:
             trouble = KafkaUnavailable("log in", KafkaError(KafkaError._AUTHENTICATION, refusal))
             # A login that once worked may work again, and the calls in flight are worth waiting for.
             return trouble if self._admitted else Denied(str(trouble))
-        cause = self._clients.last_error
+        cause = self._factory.last_error
         if cause is None and not self._admitted:
             # A listener that expects TLS or SASL hangs up on a client without, and the client says nothing.
             cause = KafkaError(error.code(), "no answer; does kafka.security.protocol fit this listener?")
-        return KafkaUnavailable(f"reach {self._clients.servers}", cause) if cause else translate(doing, error)
+        return KafkaUnavailable(f"reach {self._factory.servers}", cause) if cause else translate(doing, error)

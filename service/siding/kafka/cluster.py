@@ -1,31 +1,28 @@
 """Questions to the cluster, and changes to its topics."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import closing
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection
 from confluent_kafka import TopicPartition as ClientPartition
-from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.admin import ClusterMetadata, ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from siding.core.record import TopicPartition
+from siding.core.progress.checkpoint import Commits
+from siding.core.record import Topic, TopicPartition
+from siding.kafka import commits
 from siding.kafka.admin_requests import CHANGE_TIMEOUT, TIMEOUT, AdminRequests
 from siding.kafka.client.factory import ClientFactory
-from siding.kafka.commits import Commits, read_commits
-from siding.kafka.errors import KafkaUnavailable, NoPermission, translate
+from siding.kafka.errors import NoPermission, translate
 
+Item = TypeVar("Item")
 
-class Topic(NamedTuple):
-    name: str
-    id: str  # the cluster's and the topic's, with a colon between
-    partitions: int
-    replication: int
-
-    def tps(self) -> list[TopicPartition]:
-        return [TopicPartition(self.name, number) for number in range(self.partitions)]
+# The client's time for a request grows faster than its size, and the controller limits what one may create.
+_TOPICS_AT_ONCE, _PARTITIONS_AT_ONCE = 250, 1000
+_SETTINGS = ("cleanup.policy", "max.message.bytes", "min.insync.replicas", "retention.bytes", "retention.ms")
 
 
 class NewTopicSpec(NamedTuple):
@@ -38,43 +35,76 @@ class NewTopicSpec(NamedTuple):
 class Cluster(AdminRequests):
     """Each method raises KafkaUnavailable for what may pass, and Denied for a permission or a first login."""
 
-    def __init__(self, clients: ClientFactory) -> None:
-        super().__init__(clients)
+    def __init__(self, factory: ClientFactory) -> None:
+        super().__init__(factory)
         self.known: dict[str, Topic] = {}  # as last described
         self._id = ""
 
-    async def describe(self, names: Collection[str]) -> dict[str, Topic]:
-        """Those of the topics that exist."""
-        futures = self._admin.describe_topics(TopicCollection(list(names)), request_timeout=TIMEOUT)
-        found = await self._results("describe the topic {}", futures, KafkaError.UNKNOWN_TOPIC_OR_PART)
-        self._id = self._id or await self._ask_id()
-        topics = {
-            name: Topic(name, f"{self._id}:{d.topic_id}", len(d.partitions), len(d.partitions[0].replicas))
-            for name, d in found.items()
-        }
+    async def describe(
+        self, names: Collection[str], denied: dict[str, NoPermission] | None = None
+    ) -> dict[str, Topic]:
+        """Those of the topics that exist. A missing permission goes to `denied`, if that is given."""
+        topics = {}
+        for part in _in_parts(names, _TOPICS_AT_ONCE):
+            futures = self._admin.describe_topics(TopicCollection(part), request_timeout=TIMEOUT)
+            found = await self._results(
+                "describe the topic {}", futures, KafkaError.UNKNOWN_TOPIC_OR_PART, denied=denied
+            )
+            self._id = self._id or await self._ask_id()
+            for name, told in found.items():
+                leaderless = frozenset(p.id for p in told.partitions if p.leader is None or p.leader.id < 0)
+                sizes = len(told.partitions), len(told.partitions[0].replicas)
+                topics[name] = Topic(name, f"{self._id}:{told.topic_id}", *sizes, leaderless)
         self.known |= topics
         return topics
 
+    async def available(self, tps: Collection[TopicPartition]) -> list[TopicPartition]:
+        """Leaves out those that are missing, denied or leaderless. Each would fail a whole request."""
+        topics = await self.describe({tp.topic for tp in tps}, denied={})
+        return [
+            tp
+            for tp in tps
+            if (topic := topics.get(tp.topic)) and tp.partition < topic.partitions
+            if tp.partition not in topic.leaderless
+        ]
+
+    def outgrown(self, tps: Collection[TopicPartition]) -> set[str]:
+        """The topics that had no such partition when they were last described."""
+        return {
+            tp.topic
+            for tp in tps
+            if tp.topic in self.known and tp.partition >= self.known[tp.topic].partitions
+        }
+
+    async def names_brokers(self, topic: str) -> bool:
+        """Whether the cluster names any broker. The topic need not exist."""
+        return bool((await self._metadata(topic)).brokers)
+
     async def topic_names(self) -> list[str]:
         """Every topic that the user may see."""
-        try:
-            return list((await asyncio.to_thread(self._admin.list_topics, timeout=TIMEOUT)).topics)
-        except KafkaException as exception:
-            self.serve()
-            raise self._error("list the topics", exception.args[0]) from None
+        return list((await self._metadata(None)).topics)
 
     async def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
-        resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
-        futures = self._admin.describe_configs(resources, request_timeout=TIMEOUT)
-        found = await self._results("read the settings of {}", {r.name: f for r, f in futures.items()})
-        return {name: {key: entry.value for key, entry in entries.items()} for name, entries in found.items()}
+        """Of each topic, the settings that Siding looks at."""
+        configs = {}
+        for part in _in_parts(names, _TOPICS_AT_ONCE):
+            resources = [ConfigResource(ResourceType.TOPIC, name) for name in part]
+            futures = self._admin.describe_configs(resources, request_timeout=TIMEOUT)
+            found = await self._results("read the settings of {}", {r.name: f for r, f in futures.items()})
+            for name, entries in found.items():
+                configs[name] = {key: entries[key].value for key in _SETTINGS if key in entries}
+        return configs
 
-    async def create(self, specs: Iterable[NewTopicSpec], rehearse: bool = False) -> None:
-        topics = [
-            NewTopic(spec.name, spec.partitions, spec.replication, config=spec.configs) for spec in specs
-        ]
-        futures = self._admin.create_topics(topics, request_timeout=CHANGE_TIMEOUT, validate_only=rehearse)
-        await self._results("create the topic {}", futures, KafkaError.TOPIC_ALREADY_EXISTS)
+    async def create(self, specs: Collection[NewTopicSpec], rehearse: bool = False) -> None:
+        most_partitions = max(spec.partitions for spec in specs)
+        for part in _in_parts(specs, min(_TOPICS_AT_ONCE, max(_PARTITIONS_AT_ONCE // most_partitions, 1))):
+            topics = [
+                NewTopic(spec.name, spec.partitions, spec.replication, config=spec.configs) for spec in part
+            ]
+            futures = self._admin.create_topics(
+                topics, request_timeout=CHANGE_TIMEOUT, validate_only=rehearse
+            )
+            await self._results("create the topic {}", futures, KafkaError.TOPIC_ALREADY_EXISTS)
 
     async def allowed(self, resource: Literal["topic", "group"], name: str) -> set[str] | None:
         """What the user may do with it, as in `DescribeConfigs`. None where the cluster does not say."""
@@ -104,16 +134,6 @@ class Cluster(AdminRequests):
         firsts, ends = await asyncio.gather(self._edges(tps, OffsetSpec.earliest()), self.ends(tps))
         return {tp: range(firsts[tp], ends[tp]) for tp in tps}
 
-    async def extents_where_known(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, range]:
-        """Leaves out the partitions that have no leader, each of which fails a request as a whole."""
-        try:
-            return await self.extents(tps)
-        except KafkaUnavailable:
-            answers = await asyncio.gather(*(self.extents([tp]) for tp in tps), return_exceptions=True)
-            if found := {tp: span for a in answers if isinstance(a, dict) for tp, span in a.items()}:
-                return found
-            raise
-
     async def ends(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         return await self._edges(tps, OffsetSpec.latest())
 
@@ -136,29 +156,42 @@ class Cluster(AdminRequests):
     async def offsets(
         self, tps: Collection[TopicPartition], spec: OffsetSpec, stable: bool = False
     ) -> dict[TopicPartition, int]:
-        if not tps:
-            return {}
-        asked = {ClientPartition(*tp): spec for tp in tps}
         isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
-        futures = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=TIMEOUT)
-        by_tp = {TopicPartition(item.topic, item.partition): future for item, future in futures.items()}
-        found = await self._results("read the offsets of {0.topic}", by_tp)
-        return {tp: result.offset for tp, result in found.items()}
+        offsets: dict[TopicPartition, int] = {}
+        for part in _in_parts(set(tps), _PARTITIONS_AT_ONCE):
+            asked = {ClientPartition(*tp): spec for tp in part}
+            futures = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=TIMEOUT)
+            by_tp = {TopicPartition(item.topic, item.partition): future for item, future in futures.items()}
+            found = await self._results("read the offsets of {0.topic}", by_tp)
+            offsets |= {tp: result.offset for tp, result in found.items()}
+        return offsets
 
     async def committed(self, group: str, tps: Collection[TopicPartition]) -> Commits:
         """The offset and metadata of each partition that has a commit."""
 
         def ask() -> Commits:
-            with closing(self._clients.reader(group)) as consumer:
-                return read_commits(consumer, tps)
+            with closing(self._factory.reader(group)) as consumer:
+                return commits.read(consumer, tps)
 
         try:
             return await asyncio.to_thread(ask) if tps else {}
         except KafkaException as exception:
             raise self._error(f"read the offsets of the group {group}", exception.args[0]) from None
 
+    async def _metadata(self, topic: str | None) -> ClusterMetadata:
+        try:
+            return await asyncio.to_thread(self._admin.list_topics, topic, timeout=TIMEOUT)
+        except KafkaException as exception:
+            self.serve()
+            raise self._error("list the topics", exception.args[0]) from None
+
     async def _ask_id(self) -> str:
         try:
             return await asyncio.to_thread(self._admin.cluster_id, TIMEOUT)
         except KafkaException as exception:
             raise self._error("learn the cluster's id", exception.args[0]) from None
+
+
+def _in_parts(items: Collection[Item], size: int) -> list[list[Item]]:
+    listed = list(items)
+    return [listed[start : start + size] for start in range(0, len(listed), size)]

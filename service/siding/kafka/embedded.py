@@ -5,9 +5,11 @@ from collections.abc import Collection
 
 from confluent_kafka import KafkaException, Producer
 
+from siding.core.record import Topic
 from siding.kafka.admin_requests import TIMEOUT
 from siding.kafka.client.factory import ClientFactory
-from siding.kafka.cluster import Cluster, Topic
+from siding.kafka.cluster import Cluster
+from siding.kafka.errors import NoPermission
 
 
 class EmbeddedBroker:
@@ -27,11 +29,13 @@ class EmbeddedBroker:
 class EmbeddedCluster(Cluster):
     """The embedded broker cannot describe or create a topic, but it makes any that a producer asks about."""
 
-    def __init__(self, clients: ClientFactory, broker: EmbeddedBroker) -> None:
-        super().__init__(clients)
+    def __init__(self, factory: ClientFactory, broker: EmbeddedBroker) -> None:
+        super().__init__(factory)
         self._host = broker.host
 
-    async def describe(self, names: Collection[str]) -> dict[str, Topic]:
+    async def describe(
+        self, names: Collection[str], denied: dict[str, NoPermission] | None = None
+    ) -> dict[str, Topic]:
         for name in set(names) - self.known.keys():
             try:
                 metadata = await asyncio.to_thread(self._host.list_topics, name, TIMEOUT)

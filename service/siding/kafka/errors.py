@@ -23,6 +23,10 @@ class NoPermission(Denied):
     """The login works, but an ACL is missing."""
 
 
+class TooLarge(SidingError):
+    """The topic refuses the record even alone and compressed."""
+
+
 def translate(doing: str, error: KafkaError) -> SidingError:
     if error.name().endswith("AUTHORIZATION_FAILED"):
         hint = "`siding topics` lists the ACLs"

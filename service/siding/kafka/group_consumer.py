@@ -1,27 +1,31 @@
 """A member of a consumer group. It is given partitions and commits for them, but fetches nothing.
 
-A reader fetches instead, so that neither a slow commit nor a revoke that waits for calls in flight stalls
-the other partitions.
+A fetcher reads the partitions instead, so that neither a slow commit nor a revoke that waits for calls in
+flight stalls the others. The client's calls block, so they are all made on a thread of its own.
 """
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import structlog
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException
-from confluent_kafka import TopicPartition as ClientPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException
 
 from siding import tasks
-from siding.core.errors import SetupError
+from siding.core.errors import SetupError, SidingError
+from siding.core.progress.checkpoint import Commits
+from siding.core.progress.committer import CommitError, Refusal
+from siding.core.progress.partition import Partition
 from siding.core.record import TopicPartition
-from siding.kafka.commits import Commits, read_commits
-from siding.kafka.errors import translate
+from siding.kafka import commits
+from siding.kafka.client import replacing
+from siding.kafka.client.factory import ClientFactory
+from siding.kafka.errors import NoPermission, translate
 
 log = structlog.get_logger()
 Result = TypeVar("Result")
@@ -42,51 +46,95 @@ _FIXES = {
     "UNSUPPORTED_VERSION": _OLD_BROKER,
     "_UNSUPPORTED_FEATURE": _OLD_BROKER,
 }
+_REFUSALS = {
+    **dict.fromkeys(
+        (
+            *("REBALANCE_IN_PROGRESS", "ILLEGAL_GENERATION", "STALE_MEMBER_EPOCH"),
+            *("NOT_LEADER_FOR_PARTITION", "UNKNOWN_TOPIC_OR_PART", "LEADER_NOT_AVAILABLE"),
+        ),
+        Refusal.REBALANCING,
+    ),
+    **dict.fromkeys(
+        (
+            *("_ASSIGNMENT_LOST", "UNKNOWN_MEMBER_ID", "FENCED_MEMBER_EPOCH"),
+            *("TOPIC_AUTHORIZATION_FAILED", "GROUP_AUTHORIZATION_FAILED"),
+        ),
+        Refusal.HOPELESS,
+    ),
+    "OFFSET_METADATA_TOO_LARGE": Refusal.TOO_LARGE,
+}
 # The client has no way to wake a thread, so it is polled: often while the group is changing.
-_BUSY_POLL, _BUSY_SECONDS = 0.005, 3.0
+_IDLE_POLL, _BUSY_POLL, _BUSY_SECONDS = 0.5, 0.005, 3.0
 
 
-class Membership:
+class GroupListener(Protocol):
+    """Called on the event loop."""
+
+    def assigned(self, tps: list[TopicPartition]) -> None: ...
+
+    async def revoked(self, tps: list[TopicPartition]) -> None:
+        """The rebalance waits until this returns."""
+
+    async def lost(self) -> None: ...
+
+    def topic_refused(self) -> None:
+        """One of the subscribed topics is missing or denied. Kafka does not always say which."""
+
+    def group_denied(self, error: SidingError) -> None: ...
+
+
+class GroupConsumer:
     def __init__(
-        self,
-        consumer: Consumer,
-        group: str,
-        cooperative: bool,
-        idle_wait: float,
-        assigned: Callable[[list[TopicPartition]], None],
-        release: Callable[[list[TopicPartition], bool], Coroutine[Any, Any, None]],
+        self, factory: ClientFactory, group: str, name: str, drain_timeout: float, listener: GroupListener
     ) -> None:
-        """Both callbacks run on the event loop. The group waits for `release(places, lost)`."""
-        self._consumer = consumer
+        """`name` tells it from other members that share this process's `group.instance.id`."""
         self._group = group
-        self._cooperative = cooperative
-        self._idle_wait = idle_wait
-        self._assigned = assigned
-        self._release = release
+        self._cooperative = factory.cooperative
+        self._static_id = partial(factory.static_id, name)
+        self._new_consumer = partial(factory.member, group, drain_timeout)
+        self._listener = listener
         self._loop = asyncio.get_running_loop()
         self._requests: SimpleQueue[tuple[Callable[[], object], Future[Any]]] = SimpleQueue()
-        self._owned: set[TopicPartition] = set()
+        self._wanted: list[str] = []
+        self._replace = self._closing = False
+        # Only the thread uses the rest.
+        self._id = self._static_id([])
+        self._consumer = self._new_consumer(self._id)
+        self._subscribed: list[str] = []
+        self._assigned: set[TopicPartition] = set()
         self._changed_at = 0.0
-        self._closing = False
         self._ended = tasks.spawn_thread("member", self._run)
 
-    async def join(self, topics: list[str]) -> None:
-        await self._request(partial(self._subscribe, topics))
+    def subscribe(self, topics: list[str]) -> None:
+        self._wanted = topics
+        self._nudge()
 
-    async def leave(self) -> None:
-        await self._request(self._consumer.unsubscribe)
+    def replace(self) -> None:
+        self._replace = True
+        self._nudge()
+
+    async def sees_brokers(self, topic: str) -> bool:
+        return await self._request(lambda: replacing.sees_brokers(self._consumer, topic))
 
     async def committed(self, tps: list[TopicPartition]) -> Commits:
-        return await self._request(partial(read_commits, self._consumer, tps))
+        return await self._request(lambda: commits.read(self._consumer, tps))
 
-    async def commit(self, commits: Commits) -> None:
-        """Commits offsets with their metadata. Call it once at a time, or commits may overtake each other."""
-        await self._request(partial(self._commit, commits))
+    async def commit(self, offsets: Mapping[Partition, tuple[int, str]]) -> dict[Partition, CommitError]:
+        """Returns why each partition that was not stored was not."""
+        errors = await self._request(partial(self._commit, offsets))
+        return {
+            partition: CommitError(_REFUSALS.get(error.name(), Refusal.UNKNOWN), str(self._translate(error)))
+            for partition in offsets
+            if (error := errors.get(partition.tp))
+        }
 
     async def close(self) -> None:
         self._closing = True
-        self._requests.put((lambda: None, Future()))
+        self._nudge()
         await self._ended.wait()
+
+    def _nudge(self) -> None:
+        self._requests.put((lambda: None, Future()))
 
     async def _request(self, work: Callable[[], Result]) -> Result:
         future: Future[Result] = Future()
@@ -95,15 +143,13 @@ class Membership:
 
     def _run(self) -> None:
         while not self._closing:
-            self._serve(
-                _BUSY_POLL if time.monotonic() < self._changed_at + _BUSY_SECONDS else self._idle_wait
-            )
-            try:
-                for item in self._consumer.consume(100, 0):
-                    if error := item.error():
-                        self._on_error(error)
-            except KafkaException as exception:
-                self._on_error(exception.args[0])
+            self._serve(_BUSY_POLL if time.monotonic() < self._changed_at + _BUSY_SECONDS else _IDLE_POLL)
+            if self._replace:
+                self._on_lost([])
+                self._renew()
+            if self._wanted != self._subscribed:
+                self._resubscribe(self._wanted)
+            self._poll(0)
         self._consumer.close()
 
     def _serve(self, timeout: float) -> None:
@@ -113,62 +159,105 @@ class Membership:
                 try:
                     future.set_result(work())
                 except KafkaException as exception:
-                    future.set_exception(translate(f"use the group {self._group}", exception.args[0]))
+                    future.set_exception(self._translate(exception.args[0]))
 
-    def _subscribe(self, topics: list[str]) -> None:
+    def _poll(self, timeout: float) -> None:
+        try:
+            errors = [error for item in self._consumer.consume(100, timeout) if (error := item.error())]
+        except KafkaException as exception:
+            errors = [exception.args[0]]
+        for error in errors:
+            self._on_error(error)
+
+    def _resubscribe(self, topics: list[str]) -> None:
         self._changed_at = time.monotonic()
-        if self._owned:
-            # The client puts off leaving during a rebalance, and a subscription then cancels it.
-            self._loop.call_soon_threadsafe(self._assigned, list(self._owned))
-        self._consumer.subscribe(
-            topics,
-            on_assign=partial(self._guarded, self._on_assign),
-            on_revoke=partial(self._guarded, partial(self._on_release, lost=False)),
-            on_lost=partial(self._guarded, partial(self._on_release, lost=True)),
+        new_id = self._static_id(topics) if topics else self._id
+        if self._subscribed and (not topics or new_id != self._id):
+            self._consumer.unsubscribe()
+            self._subscribed = []
+        if new_id != self._id:
+            # A static member leaves its group only by unsubscribing, which closing would cut short.
+            while self._assigned:
+                self._poll(_IDLE_POLL)
+            self._id = new_id
+            self._renew()
+        if topics and not self._replace:
+            assign, revoke, lose = (
+                partial(self._guarded, callback)
+                for callback in (self._on_assign, self._on_revoke, self._on_lost)
+            )
+            self._consumer.subscribe(topics, on_assign=assign, on_revoke=revoke, on_lost=lose)
+            self._subscribed = topics
+
+    def _renew(self) -> None:
+        try:
+            old, self._consumer = self._consumer, self._new_consumer(self._id)
+        except SetupError:  # a certificate's file is being replaced
+            self._replace = True
+            time.sleep(1.0)
+            return
+        self._subscribed, self._replace = [], False
+        replacing.close_in_background(old)
+
+    def _commit(self, offsets: Mapping[Partition, tuple[int, str]]) -> dict[TopicPartition, KafkaError]:
+        # The client would commit for a partition that it has lost, over its next owner's progress.
+        errors = {p.tp: KafkaError(KafkaError._ASSIGNMENT_LOST) for p in offsets if not p.owned}
+        return errors | commits.write(
+            self._consumer, {p.tp: offsets[p] for p in offsets if p.tp not in errors}
         )
 
-    def _commit(self, commits: Commits) -> None:
-        # The client would commit for a partition that it has lost, over its next owner's progress.
-        if not commits.keys() <= self._owned:
-            raise KafkaException(KafkaError(KafkaError._ASSIGNMENT_LOST))
-        offsets = [ClientPartition(*tp, *commit) for tp, commit in commits.items()]
-        for result in self._consumer.commit(offsets=offsets, asynchronous=False):
-            if result.error:
-                raise KafkaException(result.error)
-
     def _guarded(
-        self, callback: Callable[[list[TopicPartition]], None], _: Consumer, given: list[Any]
+        self, callback: Callable[[list[TopicPartition]], None], client: Consumer, given: list[Any]
     ) -> None:
         """An exception that escapes into the client leaves it in a broken state."""
         try:
-            callback([TopicPartition(item.topic, item.partition) for item in given])
+            # The client is told of no partition, or it would spend time on each.
+            if callback == self._on_assign:
+                (client.incremental_assign if self._cooperative else client.assign)([])
+            if client is self._consumer:  # one that was replaced has no say
+                callback([TopicPartition(item.topic, item.partition) for item in given])
+            if callback != self._on_assign and self._cooperative:
+                client.incremental_unassign([])
         except Exception as error:
             tasks.report(self._loop, error)
         self._changed_at = time.monotonic()
 
     def _on_assign(self, tps: list[TopicPartition]) -> None:
-        self._owned.update(tps)
-        self._loop.call_soon_threadsafe(self._assigned, tps)
-        partitions = [ClientPartition(*tp, OFFSET_END) for tp in tps]
-        (self._consumer.incremental_assign if self._cooperative else self._consumer.assign)(partitions)
-        self._consumer.pause(partitions)
+        self._assigned.update(tps)
+        self._loop.call_soon_threadsafe(self._listener.assigned, tps)
 
-    def _on_release(self, tps: list[TopicPartition], lost: bool) -> None:
-        if lost:
-            self._owned.difference_update(tps)
-        released = asyncio.run_coroutine_threadsafe(self._release(tps, lost), self._loop)
+    def _on_revoke(self, tps: list[TopicPartition]) -> None:
+        released = asyncio.run_coroutine_threadsafe(self._listener.revoked(tps), self._loop)
         while not released.done():
-            self._serve(_BUSY_POLL)
-        self._owned.difference_update(tps)
+            self._serve(_BUSY_POLL)  # the last commits
         released.result()
+        self._assigned.difference_update(tps)
+
+    def _on_lost(self, _: list[TopicPartition]) -> None:
+        self._assigned.clear()
+        asyncio.run_coroutine_threadsafe(self._listener.lost(), self._loop).result()
 
     def _on_error(self, error: KafkaError) -> None:
         if fix := _FIXES.get(error.name()):
             raise SetupError(f"cannot join the group {self._group}: {fix} ({error.str()})")
-        trouble = translate(f"join the group {self._group}", error)
-        if isinstance(trouble, SetupError):
-            raise trouble
-        if error.fatal() or error.code() == KafkaError._FATAL:
+        is_fatal = error.fatal() or error.code() == KafkaError._FATAL
+        if error.code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART):
+            self._loop.call_soon_threadsafe(self._listener.topic_refused)
+        elif (
+            "group authorization failed" in error.str().lower()
+            or error.name() == "GROUP_AUTHORIZATION_FAILED"
+        ):
+            denial = translate(
+                f"join the group {self._group}", KafkaError(KafkaError.GROUP_AUTHORIZATION_FAILED)
+            )
+            self._loop.call_soon_threadsafe(self._listener.group_denied, denial)
+            self._replace |= is_fatal
+        elif (
+            isinstance(trouble := translate(f"join the group {self._group}", error), NoPermission) or is_fatal
+        ):
             raise SetupError(str(trouble))
-        if error.code() not in (KafkaError._PARTITION_EOF, KafkaError._AUTO_OFFSET_RESET):
+        else:
             log.warning("trouble in the consumer group", group=self._group, error=error.str())
+
+    def _translate(self, error: KafkaError) -> SidingError:
+        return translate(f"use the group {self._group}", error)

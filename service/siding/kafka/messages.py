@@ -25,7 +25,7 @@ def pull(consumer: Consumer, most: int, timeout: float) -> list[Message]:
     return [] if first is None else [first, *consumer.consume(most, 0)]
 
 
-def runs(messages: list[Message]) -> Iterator[tuple[TopicPartition, list[Message], list[Message]]]:
+def runs(messages: list[Message]) -> Iterator[tuple[TopicPartition, list[Any], list[Any]]]:
     """Each stretch of one partition's messages: its place, those that are records, and its events."""
     for topic, of_topic in groupby(messages, Message.topic):
         for number, stretch in groupby(of_topic, Message.partition):

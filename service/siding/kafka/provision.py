@@ -8,8 +8,9 @@ import structlog
 from siding.config.models import Route
 from siding.config.needs import Need, needs
 from siding.core.errors import SetupError
+from siding.core.record import Topic
 from siding.core.units import format_duration
-from siding.kafka.cluster import Cluster, NewTopicSpec, Topic
+from siding.kafka.cluster import Cluster, NewTopicSpec
 from siding.kafka.errors import Denied, KafkaUnavailable
 
 log = structlog.get_logger()
@@ -118,7 +119,7 @@ async def create(cluster: Cluster, specs: list[NewTopicSpec], rehearse: bool = F
         return
     names = [spec.name for spec in specs]
     log.info("topics created", topics=names)
-    while len(await cluster.describe(names)) < len(names):
+    while names := list(names - (await cluster.describe(names)).keys()):
         await asyncio.sleep(0.02)
 
 
@@ -126,10 +127,9 @@ async def retry_topics(cluster: Cluster, routes: list[Route]) -> list[list[str]]
     """Each route's retry topics, with those that are no longer configured: records may still wait there."""
     everything = await cluster.topic_names()
     taken = {name for route in routes for name in (route.topic, *(need.name for need in needs(route)))}
-    strangers = [name for name in everything if name not in taken]
-    former = [[name for name in strangers if route.names.delay_of(name) is not None] for route in routes]
-    if any(former):
-        await cluster.describe({name for names in former for name in names})
+    strangers = sorted(name for name in everything if name not in taken)
+    former = [route.names.tiers_among(strangers) for route in routes]
+    await cluster.describe({name for names in former for name in names})
     return [
         [
             name

@@ -4,7 +4,8 @@ import asyncio
 import threading
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -13,30 +14,51 @@ from confluent_kafka import Consumer, KafkaError, KafkaException
 from confluent_kafka import TopicPartition as ClientPartition
 
 from siding.core.errors import SetupError
+from siding.core.offsets import Offsets, rounds
 from siding.core.progress.partition import Partition
-from siding.core.record import Record, TopicPartition
+from siding.core.record import History, Record, Topic, TopicPartition
 from siding.kafka import messages
+from siding.kafka.client import replacing
 from siding.kafka.client.factory import ClientFactory
 from siding.kafka.errors import KafkaUnavailable, translate
 
 _PATIENCE = 10.0
 # Lists start short and grow, since often only the first records of each partition are wanted.
 _FIRST_LIST, _LONGEST_LIST = 32, 2000
+_BRIDGED_GAP = 20
 _offset = methodcaller("offset")
 
 
 class Scanner:
-    def __init__(self, clients: ClientFactory, group: str, defaults: Mapping[str, int] | None = None) -> None:
-        self._connect = partial(clients.reader, group, {"fetch.wait.max.ms": 10, **(defaults or {})})
+    def __init__(self, factory: ClientFactory, group: str, defaults: Mapping[str, int] | None = None) -> None:
+        self._connect = partial(factory.reader, group, {"fetch.wait.max.ms": 10, **(defaults or {})})
         self._consumer: Consumer | None = None  # many runs never need it
         self._lock = threading.Lock()
+        self._replace = False
 
     async def read(self, stretches: Mapping[TopicPartition, range]) -> list[Record]:
+        if not any(stretches.values()):
+            return []
         return await asyncio.to_thread(lambda: [r for records in self.scan(stretches) for r in records])
 
     async def firsts(self, stretches: Mapping[TopicPartition, range]) -> dict[TopicPartition, Record]:
         """The first record of each stretch that has one."""
         return await asyncio.to_thread(lambda: {r[0].partition.tp: r[0] for r in self.scan(stretches, True)})
+
+    async def origins(self, stubs: Sequence[History], topics: Iterable[Topic]) -> list[Record | None]:
+        """What lies at each stub's origin. Anyone can write a header, so only the given topics are read."""
+        readable = {tp for topic in topics for tp in topic.tps()}
+        places = [(TopicPartition(stub.topic, stub.partition), stub.offset) for stub in stubs]
+        wanted: defaultdict[TopicPartition, Offsets] = defaultdict(Offsets)
+        for tp, offset in sorted({place for place in places if place[0] in readable}):
+            wanted[tp].add(offset, offset + 1)
+        found = {
+            (record.partition.tp, record.offset): record
+            for stretches in rounds(wanted, _BRIDGED_GAP)
+            for record in await self.read(stretches)
+            if record.offset in wanted[record.partition.tp]
+        }
+        return [found.get(place) for place in places]
 
     def scan(
         self, stretches: Mapping[TopicPartition, range], first_only: bool = False
@@ -54,8 +76,11 @@ class Scanner:
         if not unread:
             return
         with self._lock:
+            if self._consumer is not None and self._replace:
+                replacing.close_in_background(self._consumer)
+                self._consumer = None
             if self._consumer is None:
-                self._consumer = self._connect()
+                self._consumer, self._replace = self._connect(), False
             self._consumer.assign([ClientPartition(*tp, span.start) for tp, span in unread.items()])
             try:
                 yield from self._runs(self._consumer, unread, enough)
@@ -67,6 +92,9 @@ class Scanner:
         if self._consumer is not None and self._lock.acquire(blocking=False):
             self._consumer.consume(100, 0)
             self._lock.release()
+
+    def replace(self) -> None:
+        self._replace = True
 
     def close(self) -> None:
         """Blocks."""
@@ -99,6 +127,7 @@ class Scanner:
                 if run or ended:
                     heard_at = time.monotonic()
             if unread and time.monotonic() > heard_at + _PATIENCE:
+                self.replace()  # it may have lost its brokers
                 raise KafkaUnavailable(f"read {next(iter(unread)).topic}", KafkaError(KafkaError._TIMED_OUT))
 
     def _reached_end(self, consumer: Consumer, tp: TopicPartition, unread: range, events: list[Any]) -> bool:

@@ -1,15 +1,14 @@
 """Asks Kafka how far a group is behind, and what waits in a DLQ."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from siding.core import headers
+from siding.core.progress.checkpoint import Commits
 from siding.core.progress.partition import Partition
 from siding.core.record import Record, TopicPartition
 from siding.core.state import State
 from siding.kafka.clients import KafkaClients
-from siding.kafka.cluster import Topic
-from siding.kafka.commits import Commits
 
 
 class Head(NamedTuple):
@@ -48,23 +47,19 @@ class LagReader:
         ] = {}  # with the offset from which each was looked for
 
     async def lags(
-        self, group: str, tps: Collection[TopicPartition], first_offsets: Mapping[TopicPartition, int]
+        self,
+        extents: Mapping[TopicPartition, range],
+        commits: Commits,
+        first_offsets: Mapping[TopicPartition, int],
     ) -> dict[TopicPartition, Lag]:
         """For partitions that this process does not own. `first_offsets` stand in for missing commits."""
-        return await self.lags_after(await self._kafka.cluster.committed(group, tps), tps, first_offsets)
-
-    async def lags_after(
-        self, commits: Commits, tps: Collection[TopicPartition], first_offsets: Mapping[TopicPartition, int]
-    ) -> dict[TopicPartition, Lag]:
-        extents = await self._kafka.cluster.extents(tps)
-        starts = {**first_offsets, **{tp: offset for tp, (offset, _) in commits.items()}}
-        waiting = {tp: range(max(starts.get(tp, 0), span.start), span.stop) for tp, span in extents.items()}
+        starts = {tp: commits[tp][0] if tp in commits else first_offsets.get(tp, 0) for tp in extents}
+        waiting = {tp: range(max(starts[tp], span.start), span.stop) for tp, span in extents.items()}
         heads = await self._first_of(waiting)
         return {tp: Lag(span.start, span.stop, heads.get(tp)) for tp, span in waiting.items()}
 
-    async def pending(self, dlq: Topic, state: State) -> Pending:
-        extents = await self._kafka.cluster.extents(dlq.tps())
-        pending = {tp: state.pending(dlq.id, tp.partition, span) for tp, span in extents.items()}
+    async def pending(self, dlq_id: str, extents: Mapping[TopicPartition, range], state: State) -> Pending:
+        pending = {tp: state.pending(dlq_id, tp.partition, span) for tp, span in extents.items()}
         heads = await self._first_of({tp: spans[0] for tp, spans in pending.items() if spans})
         count = sum(len(span) for spans in pending.values() for span in spans)
         return Pending(count, min((head.timestamp for head in heads.values()), default=None))
@@ -73,14 +68,12 @@ class LagReader:
         def known(tp: TopicPartition) -> bool:
             return tp in self._heads and self._heads[tp][0] == stretches[tp].start
 
-        unknown = {tp: span for tp, span in stretches.items() if not known(tp)}
-        for tp, record in (await self._kafka.scanner.firsts(unknown)).items():
+        unknown = {tp: span for tp, span in stretches.items() if span and not known(tp)}
+        for tp, record in (await self._kafka.scanner.firsts(unknown)).items() if unknown else ():
             self._heads[tp] = (stretches[tp].start, Head.of(record))
         return {tp: self._heads[tp][1] for tp in stretches if known(tp)}
 
 
-def own_lag(partition: Partition, end: int) -> Lag:
+def own_lag(partition: Partition) -> Lag:
     oldest = partition.offsets.oldest()
-    return Lag(
-        partition.committed.offset, max(end, partition.offsets.next), Head.of(oldest) if oldest else None
-    )
+    return Lag(partition.committed.offset, partition.offsets.next, Head.of(oldest) if oldest else None)

@@ -6,10 +6,11 @@ from itertools import accumulate
 from prometheus_client import Metric
 from prometheus_client.utils import floatToGoString
 
-from siding.core.outcomes import PERMANENT, Cause, Reason
+from siding.core.call import PERMANENT, Cause, Reason
 from siding.core.record import Now
-from siding.core.stats import Histogram
-from siding.observe.view import RouteView
+from siding.core.stats import Histogram, RouteStats
+from siding.observe.gauges import Gauges
+from siding.observe.snapshot import RouteSnapshot
 
 _FAMILIES = {
     "partition_lag": ("gauge", "Records from the committed offset to the end of a source partition."),
@@ -29,7 +30,7 @@ _FAMILIES = {
     "route_state": ("gauge", "1 for the state that the route is in."),
     "route_info": ("gauge", "Always 1; carries the route's owner."),
 }
-_STATES = ("running", "held", "unreachable", "paused")
+_STATES = ("running", "held", "unreachable", "paused", "stopped")
 # Series that exist from the start, so that their first rise is seen as one.
 _DELIVERIES = {(kind, outcome): 0 for kind in ("first", "retry", "replay") for outcome in ("done", *Cause)}
 _DEAD_LETTERS: dict[tuple[str, str], int] = {
@@ -42,52 +43,53 @@ _DEAD_LETTERS: dict[tuple[str, str], int] = {
 Sample = tuple[str, str, dict[str, object], float]  # family, suffix, labels, value
 
 
-def collect(views: Sequence[RouteView], now: Now) -> list[Metric]:
+def collect(routes: Sequence[RouteSnapshot], gauges: Gauges, now: Now) -> list[Metric]:
     families = {name: Metric(f"siding_{name}", text, kind) for name, (kind, text) in _FAMILIES.items()}
-    for view in views:
-        route = {"group": view.route.group, "topic": view.route.topic}
-        for family, suffix, labels, value in (*_gauges(view, now), *_counts(view, now)):
+    for route in routes:
+        of_route = {"group": route.config.group, "topic": route.config.topic}
+        for family, suffix, labels, value in (*_gauges(route, gauges, now), *_counts(route.stats, now)):
             texts = {name: str(label) for name, label in labels.items()}
-            families[family].add_sample(f"siding_{family}{suffix}", route | texts, value)
+            families[family].add_sample(f"siding_{family}{suffix}", of_route | texts, value)
     return list(families.values())
 
 
-def _gauges(view: RouteView, now: Now) -> Iterator[Sample]:
+def _gauges(route: RouteSnapshot, gauges: Gauges, now: Now) -> Iterator[Sample]:
     def age(time: int | None) -> float:
         return max(now.wall_ms - time, 0) / 1000 if time and time > 0 else 0.0
 
-    yield "route_info", "", {"owner": view.route.owner or ""}, 1
-    yield "kafka_silent_seconds", "", {}, now.steady - view.kafka_answered_at
-    if view.route_state:
-        current = view.route_state()
-        for state in _STATES:
-            yield "route_state", "", {"state": state}, float(state == current)
-    for tp, lag in sorted(view.lags().items()):
-        if tp.topic == view.route.topic:
-            yield "partition_lag", "", {"partition": tp.partition}, lag.records
-            yield (
-                "partition_lag_seconds",
-                "",
-                {"partition": tp.partition},
-                age(lag.head and lag.head.timestamp),
-            )
-    for queue, partition, due_at in view.due_times():
-        yield "retry_overdue_seconds", "", {"queue": queue, "partition": partition}, age(due_at)
-    if view.pending:
-        yield "dlq_pending", "", {}, view.pending.records
-        yield "dlq_oldest_seconds", "", {}, age(view.pending.oldest_ms)
+    names = route.config.names
+    yield "route_info", "", {"owner": route.config.owner or ""}, 1
+    yield "kafka_silent_seconds", "", {}, now.steady - gauges.kafka_answered_at
+    for state in _STATES if route.state else ():
+        yield "route_state", "", {"state": state}, float(state == route.state)
+    due_times = dict(route.tiers)
+    for tp, (_, _, head) in (lags := dict(sorted(gauges.lags(route).items()))).items():
+        if tp.topic == names.source:
+            yield "partition_lag", "", {"partition": tp.partition}, lags[tp].records
+            yield "partition_lag_seconds", "", {"partition": tp.partition}, age(head and head.timestamp)
+        else:
+            due_times[tp] = head and head.due_at
+    for tp, due_at in due_times.items():
+        yield (
+            "retry_overdue_seconds",
+            "",
+            {"queue": names.queue(tp.topic), "partition": tp.partition},
+            age(due_at),
+        )
+    if pending := gauges.pending.get(route.config.label):
+        yield "dlq_pending", "", {}, pending.records
+        yield "dlq_oldest_seconds", "", {}, age(pending.oldest_ms)
 
 
-def _counts(view: RouteView, now: Now) -> Iterator[Sample]:
-    stats = view.stats
+def _counts(stats: RouteStats, now: Now) -> Iterator[Sample]:
     for (kind, outcome), count in {**_DELIVERIES, **stats.deliveries}.items():
         yield "deliveries", "_total", {"kind": kind, "outcome": outcome}, count
     for (cause, reason), count in {**_DEAD_LETTERS, **stats.dead_letters}.items():
         yield "dead_letters", "_total", {"cause": cause, "reason": reason}, count
     for error, count in stats.forward_errors.items():
         yield "forward_errors", "_total", {"error": error}, count
-    for topic, count in stats.lost.items():
-        yield "lost_records", "_total", {"queue": view.queue(topic)}, count
+    for queue, count in stats.lost.items():
+        yield "lost_records", "_total", {"queue": queue}, count
     yield "crashes", "_total", {}, stats.crashes
     yield "attempts_max", "", {}, stats.most_attempts(now.steady)
     yield from _histogram("attempts", stats.attempts)

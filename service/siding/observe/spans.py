@@ -13,8 +13,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from siding.config.models import Route
 from siding.core import headers
-from siding.core.outcomes import CallResult, Failure, NoResponse
-from siding.core.record import Call, Now, Record
+from siding.core.call import Call, CallResult, Failure, NoResponse
+from siding.core.record import Now, Record
 from siding.handlers.interface import Answers, Handler
 from siding.kafka.client.redaction import redact
 
@@ -70,13 +70,13 @@ class TracedHandler:
 
     def send(self, calls: list[Call], now: Now) -> None:
         for call in calls:
-            for record in call:
+            for record in call.records:
                 self._spans[record] = self._start(record)
         self._handler.send(calls, now)
 
     async def close(self) -> None:
         await self._handler.close()
-        self._end(list(self._spans), NoResponse.ABORTED)
+        self._end(Call(list(self._spans)), NoResponse.ABORTED)
 
     def _start(self, record: Record) -> Span:
         context = _extract({name: headers.text(value) for name, value in headers.unpack(record.headers)})
@@ -95,7 +95,7 @@ class TracedHandler:
         )
 
     def _end(self, call: Call, result: CallResult | None) -> None:
-        for index, record in enumerate(call):
+        for index, record in enumerate(call.records):
             if (span := self._spans.pop(record, None)) is None:
                 continue
             if outcome := result.get(index) if isinstance(result, dict) else result:
@@ -114,9 +114,6 @@ class _Witness(Answers):
     def end(self, call: Call, result: CallResult | None = None) -> None:
         self._ended(call, result)
         self._answers.end(call, result)
-
-    def wake(self) -> None:
-        self._answers.wake()
 
 
 def _error_type(outcome: Failure | NoResponse) -> str:

@@ -8,15 +8,17 @@ from typing import Literal, NamedTuple
 
 from siding.config.models import Route
 from siding.config.needs import Need, needs
+from siding.core.delivery.intake import split_by_size
 from siding.core.errors import SetupError, SidingError
-from siding.handlers.guards import Guards
+from siding.core.record import Topic
 from siding.kafka import provision
 from siding.kafka.acls import acls
 from siding.kafka.admin_requests import TIMEOUT
 from siding.kafka.client.factory import ClientFactory
-from siding.kafka.cluster import Cluster, Topic
+from siding.kafka.cluster import Cluster
 from siding.kafka.errors import NoPermission
 from siding.kafka.scanner import Scanner
+from siding.schemas import validator_for
 
 SAMPLE = 50  # records
 _OWN_GROUPS = ("scheduler", "router")
@@ -32,7 +34,7 @@ class Finding(NamedTuple):
 def check_files(properties: Mapping[str, str], routes: list[Route]) -> None:
     """Raises SetupError for what the client, or a schema's parser, refuses. Nothing connects."""
     trials: list[Callable[[], object]] = [lambda: ClientFactory(properties).rehearse()]
-    trials += [partial(Guards, route) for route in routes if route.handler]
+    trials += [partial(validator_for, route) for route in routes if route.handler]
     mistakes = []
     for trial in trials:
         try:
@@ -162,7 +164,7 @@ class Inspection:
         return [Finding("warning", message)] if unread else []
 
     async def _newest_records(self) -> list[Finding]:
-        """Passes them through the guards, as `run` would."""
+        """Checks their size and schema, as `run` would."""
         route, source = self._route, self._found.get(self._route.topic)
         if not (route.handler and route.schema_ and source and self._readable):
             return []
@@ -171,19 +173,21 @@ class Inspection:
         records = await self._scanner.read({tp: span[-(SAMPLE // len(filled)) :] for tp, span in filled})
         if not (records := [record for record in records if record.value is not None]):
             return [Finding("note", f"the schema was not tried: {route.topic} has no recent values")]
-        guards = Guards(route)
-        checking = asyncio.create_task(guards.check(records))
+        validator = validator_for(route)
+        assert validator
+        fitting, oversize = split_by_size(records, route.max_record_bytes)
+        checking = asyncio.create_task(validator.faults(fitting))
         await asyncio.wait([checking], timeout=TIMEOUT)
         if checking.cancel():
-            why = guards.unavailable_reason or "no answer in time"
+            why = validator.unavailable_reason or "no answer in time"
             return [Finding("unchecked", f"the schema registry is out of reach: {why}")]
-        _, refused = checking.result()
+        refused = [*((record, failure.error) for record, failure in oversize), *checking.result().items()]
         if not refused:
             return [Finding("note", f"the schema fits the newest {len(records)} records")]
-        record, failure = refused[-1]
+        record, why = refused[-1]
         message = (
             f"{len(refused)} of the newest {len(records)} records would go to the DLQ unseen, such as "
-            f"partition {record.partition.number}, offset {record.offset}: {failure.error}"
+            f"partition {record.partition.number}, offset {record.offset}: {why}"
         )
         # A few bad records are what Siding is for; a wrong schema refuses most.
         return [Finding("problem" if 2 * len(refused) > len(records) else "warning", message)]

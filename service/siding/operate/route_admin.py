@@ -9,11 +9,11 @@ from siding import clock
 from siding.config.models import Route, Settings
 from siding.config.needs import needs
 from siding.core.errors import SetupError
+from siding.core.record import Topic
 from siding.core.state import Entry, State
 from siding.kafka.admin import Admin
 from siding.kafka.client.factory import ClientFactory
 from siding.kafka.clients import KafkaClients
-from siding.kafka.cluster import Topic
 from siding.kafka.state_log import StateLog
 
 # Told how much of how much is done.
@@ -31,8 +31,8 @@ class OperatorClients(KafkaClients):
     @classmethod
     def of(cls, settings: Settings, route: Route) -> Self:
         """Needs a running event loop."""
-        clients = ClientFactory(settings.kafka)
-        return cls(clients, Admin(clients), route.names.own_group("read"))
+        factory = ClientFactory(settings.kafka)
+        return cls(factory, Admin(factory), route.names.own_group("read"))
 
 
 class RouteAdmin:
@@ -51,7 +51,7 @@ class RouteAdmin:
     async def refresh(self) -> Self:
         before = self.topics.get(self.names.state)
         self.topics = await self.cluster.describe({self.names.source, *(n.name for n in needs(self.route))})
-        if self.topics.get(self.names.state) != before:
+        if before and (before.name not in self.topics or self.topics[before.name].id != before.id):
             self._log = StateLog(self.kafka, self.names.state)
         if self.names.state in self.topics:
             await self._log.catch_up()

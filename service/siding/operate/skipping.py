@@ -5,14 +5,15 @@ import random
 from msgspec import Struct
 
 from siding import clock
-from siding.core import headers, spans, stubs
+from siding.core import headers
+from siding.core.call import Cause, Failure
 from siding.core.errors import SetupError, SidingError
-from siding.core.outcomes import Cause, Failure
+from siding.core.offsets import Offsets, without
 from siding.core.progress import checkpoint
 from siding.core.record import Record, TopicPartition
 from siding.core.retry.policy import Policy
 from siding.core.state import Entry, Skip
-from siding.kafka.confirmed import TooLarge, write_confirmed, write_or_fail
+from siding.kafka.errors import TooLarge
 from siding.observe.lag import Lag, LagReader
 from siding.operate.route_admin import Progress, RouteAdmin, check_partition
 from siding.operate.status import source_lags
@@ -39,7 +40,7 @@ async def skip(admin: RouteAdmin, number: int, offsets: range, preview: bool, pr
         raise SetupError(f"partition {number} has no offset {offsets[-1]}: {last}")
     committed, metadata = commits.get(tp, (0, ""))
     finished = checkpoint.decode(metadata, committed, source.id).finished
-    unfinished = spans.without(offsets, [0, lag.committed, *spans.to_edges(finished)])
+    unfinished = without(offsets, [Offsets([range(lag.committed)]), Offsets(finished)])
     if not unfinished:
         oldest = f"the oldest unfinished offset is {lag.head.offset}" if lag.head else "nothing is unfinished"
         raise SetupError(
@@ -101,14 +102,15 @@ async def _skip_for_application(
 
 async def _dead_letter(admin: RouteAdmin, records: list[Record]) -> None:
     names, dlq = admin.names, admin.topic(admin.names.dlq)
-    policy = Policy(names, [], 0, admin.route.deadline, random.random)
+    policy = Policy(admin.route.retries, random.random)
     failure = Failure(Cause.SKIPPED, f"skipped by {admin.signature()['by']}")
     headers.recall(records, names.source, names.group)
-    moves = [policy.charge(record, failure, clock.now().wall_ms) for record in records]
-    moves = [stubs.stub(m, names) if m.record.headers == headers.UNREADABLE else m for m in moves]
-    errors = await write_confirmed(admin.kafka, dlq.name, [move.copy(dlq.partitions) for move in moves])
+    forwards = [policy.charge(record, failure, clock.now().wall_ms).writable() for record in records]
+    errors = await admin.kafka.producer.write_all(
+        dlq.name, [forward.copy(dlq.partitions) for forward in forwards]
+    )
     for error in errors.values():
         if not isinstance(error, TooLarge):
             raise error
-    stand_ins = [stubs.stub(moves[index], names).copy(dlq.partitions) for index in errors]
-    await write_or_fail(admin.kafka, dlq.name, stand_ins)
+    stubs = [forwards[index].stub().copy(dlq.partitions) for index in errors]
+    await admin.kafka.producer.write_or_fail(dlq.name, stubs)

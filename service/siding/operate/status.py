@@ -7,18 +7,18 @@ from msgspec import Struct
 
 from siding import clock
 from siding.core.progress import checkpoint
+from siding.core.progress.checkpoint import Commits
 from siding.core.record import TopicPartition
 from siding.core.units import format_duration
 from siding.kafka import provision
 from siding.kafka.admin import Member
-from siding.kafka.commits import Commits
 from siding.observe.lag import Lag, LagReader
 from siding.operate.route_admin import RouteAdmin
 
 
 class PartitionStatus(Struct):
     partition: int
-    state: Literal["running", "paused", "held", "unowned"]
+    state: Literal["running", "paused", "held", "stopped", "unowned"]
     owner: str | None  # the member of the group
     host: str | None
     lag: int
@@ -31,10 +31,19 @@ class PartitionStatus(Struct):
 
 
 class QueueStatus(Struct):
-    queue: str  # `failed`, a tier's delay, `due` or `dlq`
+    queue: str  # `failed`, a tier's delay, `due` or `dlq`; `source` if that is missing
     name: str
     depth: int | None  # None while the topic does not exist
     oldest_seconds: float | None
+
+
+class InstanceStatus(Struct):
+    """What an instance reports. It reports nothing while all is well."""
+
+    by: str  # its host
+    at: int  # since when
+    state: str
+    reason: str
 
 
 class RouteStatus(Struct):
@@ -44,13 +53,21 @@ class RouteStatus(Struct):
     paused: bool  # as a whole
     partitions: list[PartitionStatus]
     queues: list[QueueStatus]
+    instances: list[InstanceStatus]
 
 
 async def status(admin: RouteAdmin) -> RouteStatus:
     route, lag_reader = admin.route, LagReader(admin.kafka)
-    partitions, queues = await asyncio.gather(_partitions(admin, lag_reader), _queues(admin, lag_reader))
+    reports = admin.state.reports(clock.now().wall_ms).values()
+    instances = [InstanceStatus(report.by, report.at, report.state, report.reason) for report in reports]
+    stopped = any(instance.state == "stopped" for instance in instances)
+    partitions, queues = await asyncio.gather(
+        _partitions(admin, lag_reader, stopped), _queues(admin, lag_reader)
+    )
     paused = None in admin.state.pauses()
-    return RouteStatus(route.topic, route.group, route.handler is not None, paused, partitions, queues)
+    return RouteStatus(
+        route.topic, route.group, route.handler is not None, paused, partitions, queues, instances
+    )
 
 
 async def source_lags(
@@ -59,27 +76,36 @@ async def source_lags(
     source = admin.topic(admin.names.source)
     starts = (admin.route.start == "latest" and admin.state.start_offsets(source.id)) or {}
     firsts = {TopicPartition(source.name, number): offset for number, offset in starts.items()}
-    return await lag_reader.lags_after(commits, tps, firsts)
+    return await lag_reader.lags(await admin.cluster.extents(tps), commits, firsts)
 
 
-async def _partitions(admin: RouteAdmin, lag_reader: LagReader) -> list[PartitionStatus]:
+async def _partitions(admin: RouteAdmin, lag_reader: LagReader, stopped: bool) -> list[PartitionStatus]:
+    # With a `state` topic the route has run, so its source was deleted rather than mistyped.
+    if admin.names.source not in admin.topics and admin.names.state in admin.topics:
+        return []
     source, group = admin.topic(admin.names.source), admin.route.group
     tps = source.tps()
     members, commits = await asyncio.gather(admin.cluster.members(group), admin.cluster.committed(group, tps))
     lags = await source_lags(admin, lag_reader, commits, tps)
     owners = {tp: member for member in members for tp in member.tps}
     held = checkpoint.in_hold(commits, source.id)
-    return [_partition(admin, tp, lags[tp], owners.get(tp), tp in held) for tp in tps]
+    return [_partition(admin, tp, lags[tp], owners.get(tp), tp in held, stopped) for tp in tps]
 
 
 def _partition(
-    admin: RouteAdmin, tp: TopicPartition, lag: Lag, owner: Member | None, held: bool
+    admin: RouteAdmin, tp: TopicPartition, lag: Lag, owner: Member | None, held: bool, stopped: bool
 ) -> PartitionStatus:
     pauses = admin.state.pauses()
     pause = pauses.get(None) or pauses.get(tp.partition)
     return PartitionStatus(
         tp.partition,
-        "paused" if pause else "unowned" if not owner else "held" if held else "running",
+        "paused"
+        if pause
+        else ("stopped" if stopped else "unowned")
+        if not owner
+        else "held"
+        if held
+        else "running",
         owner.id if owner else None,
         owner.host if owner else None,
         lag.records,
@@ -97,6 +123,7 @@ async def _queues(admin: RouteAdmin, lag_reader: LagReader) -> list[QueueStatus]
     [existing] = await provision.retry_topics(admin.cluster, [route])
     tiers = dict.fromkeys([*(names.retry(tier.delay) for tier in route.tiers), *existing])
     read_by = [
+        *([] if names.source in admin.topics else [("source", names.source, route.group)]),
         *([] if route.handler else [("failed", names.failed, names.own_group("router"))]),
         *((format_duration(names.delay_of(tier) or 0), tier, names.own_group("scheduler")) for tier in tiers),
         *([] if names.due == names.source else [("due", names.due, route.group)]),
@@ -105,14 +132,17 @@ async def _queues(admin: RouteAdmin, lag_reader: LagReader) -> list[QueueStatus]
     async def queue(label: str, name: str, group: str) -> QueueStatus:
         if name not in admin.topics and name not in existing:
             return QueueStatus(label, name, None, None)
-        lags = (await lag_reader.lags(group, admin.cluster.known[name].tps(), {})).values()
+        tps = admin.cluster.known[name].tps()
+        commits = await admin.cluster.committed(group, tps)
+        lags = (await lag_reader.lags(await admin.cluster.extents(tps), commits, {})).values()
         oldest = min((lag.head.timestamp for lag in lags if lag.head), default=None)
         return QueueStatus(label, name, sum(lag.records for lag in lags), _seconds_since(oldest))
 
     async def dlq() -> QueueStatus:
         if names.dlq not in admin.topics:
             return QueueStatus("dlq", names.dlq, None, None)
-        pending = await lag_reader.pending(admin.topics[names.dlq], admin.state)
+        topic = admin.topics[names.dlq]
+        pending = await lag_reader.pending(topic.id, await admin.cluster.extents(topic.tps()), admin.state)
         return QueueStatus("dlq", names.dlq, pending.records, _seconds_since(pending.oldest_ms))
 
     return list(await asyncio.gather(*(queue(*reading) for reading in read_by), dlq()))

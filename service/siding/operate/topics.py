@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from siding.config.models import Route
 from siding.config.needs import needs
+from siding.core.record import Topic
 from siding.kafka import provision
-from siding.kafka.cluster import Cluster, Topic
+from siding.kafka.cluster import Cluster
 
 
 class Wanted(NamedTuple):

@@ -1,108 +1,110 @@
-"""Starts the roles of every route, keeps them supplied, and stops them."""
+"""Applies the wanted set of routes to this process, and watches over them."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Collection
-from contextlib import suppress
 from functools import partial
 
 import structlog
 
 from siding import garbage, tasks
-from siding.config.models import Route, Settings
-from siding.core.delivery.crash import Floor
-from siding.core.stats import RouteStats
-from siding.handlers.kinds import process_of
-from siding.kafka import provision, state_log
+from siding.config.models import Route
+from siding.core.progress.group import LAST_COMMIT_SECONDS
+from siding.kafka import provision, state_log, watchdog
+from siding.kafka.client.replacing import Replaceable
 from siding.kafka.clients import KafkaClients, with_retries
-from siding.kafka.committer import LAST_COMMIT_SECONDS
-from siding.kafka.errors import Denied, KafkaUnavailable
-from siding.kafka.state_log import StateLog
-from siding.kafka.topic_watch import watch_topics
-from siding.observe.view import RouteView
-from siding.router.router import Router
-from siding.router.sorter import Sorter
-from siding.scheduler.scheduler import Scheduler
+from siding.observe.snapshot import RouteSnapshot
+from siding.runtime.driver import Context
+from siding.runtime.shared import Shared
+from siding.runtime.supervised_route import SupervisedRoute
+from siding.runtime.survey import keep_surveying
 
 log = structlog.get_logger()
 
-ROLES = ("router", "scheduler")
+_REPORT_INTERVAL = 0.5
+_WATCHDOG_INTERVAL = 10.0
 
 
-class Service:
-    def __init__(
-        self, kafka: KafkaClients, settings: Settings, routes: list[Route], roles: Collection[str]
-    ) -> None:
-        self.views: list[RouteView] = []
+class Supervisor:
+    def __init__(self, kafka: KafkaClients, roles: Collection[str], drain_timeout: float) -> None:
+        self.routes: dict[str, SupervisedRoute] = {}  # by label
         self._kafka = kafka
-        self._routes = routes
         self._roles = roles
-        self._drain_timeout = settings.drain_timeout
-        self._state_logs: list[StateLog] = []
-        self._loops: list[Router | Sorter | Scheduler] = []
-        self._floors: defaultdict[object, Floor] = defaultdict(Floor)
+        self._shared = Shared(Context(kafka), drain_timeout)
         self._chores = [tasks.spawn(kafka.keep_serving())]
-        for route in routes:
-            self._add_router(route)
 
-    async def start(self) -> None:
-        """Nothing is consumed until every route has its handler and its topics."""
-        kafka = self._kafka
-        await asyncio.gather(
-            *(loop.open() for loop in self._loops if isinstance(loop, Router)), self._prepare()
-        )
-        kafka.writer.open(self._routes[0].topic)  # now, so that no due record waits for a login
-        await asyncio.gather(*(loop.start() for loop in self._loops))
-        if "scheduler" in self._roles:
-            tiers = await with_retries(partial(provision.retry_topics, kafka.cluster, self._routes))
-            await asyncio.gather(
-                *(self._start_scheduler(*pair) for pair in zip(self.views, tiers, strict=True))
-            )
-        self._chores += [tasks.spawn(self._follow_state()), tasks.spawn(watch_topics(kafka, self._routes))]
-        garbage.collect_rarely()
+    async def apply(self, wanted: list[Route]) -> None:
+        """Stops the routes that are no longer wanted or have changed, and starts the new ones.
+
+        No new route starts until all have their handlers and topics. Raises SetupError if one cannot.
+        """
+        by_label = {route.label: route for route in wanted}
+        unwanted = [label for label, route in self.routes.items() if by_label.get(label) != route.config]
+        await self._stop([self.routes.pop(label) for label in unwanted])
+        new = {
+            label: SupervisedRoute(self._shared, route, self._roles)
+            for label, route in by_label.items()
+            if label not in self.routes
+        }
+        self.routes |= new
+        if new:
+            await self._start(list(new.values()))
 
     async def stop(self) -> None:
         """Starts nothing new, waits for what is under way, commits, and leaves the groups."""
-        closing = [tasks.spawn(loop.close()) for loop in self._loops]
-        if closing:
-            _, late = await asyncio.wait(closing, timeout=self._drain_timeout + LAST_COMMIT_SECONDS)
-            if late:
-                log.warning("Kafka did not answer in time, so the work since the last commit is repeated")
-        for chore in self._chores:
+
+        async def stop_and_leave() -> None:
+            await self._stop(list(self.routes.values()))
+            await self._shared.close()
+
+        for chore in self._chores[1:]:
             chore.cancel()
+        patience = self._shared.drain_timeout + LAST_COMMIT_SECONDS
+        _, late = await asyncio.wait([tasks.spawn(stop_and_leave())], timeout=patience)
+        if late:
+            log.warning("Kafka did not answer in time, so the work since the last commit is repeated")
+        self._chores[0].cancel()
 
-    def _add_router(self, route: Route) -> None:
-        kafka, stats = self._kafka, RouteStats()
-        decisions = StateLog(kafka, route.names.state)
-        view = RouteView(kafka, route, stats, decisions.state)
-        self.views.append(view)
-        if "router" not in self._roles:
-            return
-        router: Router | Sorter
-        if route.handler:
-            floor = self._floors[process_of(route)]
-            router = Router(kafka, route, route.handler, decisions, floor, stats, self._drain_timeout)
-        else:
-            router = Sorter(kafka, route, stats, self._drain_timeout)
-        view.router_feeds, view.route_state = router.feeds, lambda: router.state
-        self._state_logs.append(decisions)
-        self._loops.append(router)
+    def snapshots(self) -> list[RouteSnapshot]:
+        return [route.snapshot() for route in self.routes.values()]
 
-    async def _start_scheduler(self, view: RouteView, topics: list[str]) -> None:
-        if topics:
-            scheduler = Scheduler(self._kafka, view.route, topics, view.stats, self._drain_timeout)
-            view.scheduler = (scheduler.feed, scheduler.timetable)
-            self._loops.append(scheduler)
-            await scheduler.start()
+    async def _start(self, routes: list[SupervisedRoute]) -> None:
+        kafka, configs, runs = self._kafka, [r.config for r in routes], [r.run for r in routes]
 
-    async def _prepare(self) -> None:
-        await with_retries(partial(provision.prepare, self._kafka.cluster, self._routes))
-        await with_retries(partial(state_log.catch_up, self._kafka, self._state_logs))
-        for view in self.views:
-            view.prepared = True
+        async def prepare() -> list[list[str]]:
+            await with_retries(partial(provision.prepare, kafka.cluster, configs))
+            logs = [run.state_log for run in runs if run.router]
+            await with_retries(partial(state_log.catch_up, kafka, logs))
+            return await with_retries(partial(provision.retry_topics, kafka.cluster, configs))
 
-    async def _follow_state(self) -> None:
+        tiers, _ = await asyncio.gather(prepare(), asyncio.gather(*(run.open_handler() for run in runs)))
+        kafka.routes = [
+            (r.config, kafka.cluster.known[r.config.topic].partitions) for r in self.routes.values()
+        ]
+        kafka.producer.open(configs[0].topic)  # now, so that no due record waits for a login
+        for run in runs:
+            await with_retries(run.find_start)
+        for route, its_tiers in zip(routes, tiers, strict=True):
+            route.start(its_tiers)
+        if len(self._chores) == 1:
+            self._chores += map(
+                tasks.spawn,
+                (
+                    keep_surveying(kafka.cluster, self._shared.context.faults, self.routes.values()),
+                    self._keep_reporting(),
+                    watchdog.watch_brokers(kafka.cluster, self._clients, configs[0].topic),
+                    watchdog.watch_fetching(kafka.cluster, lambda: kafka.fetchers, _WATCHDOG_INTERVAL),
+                ),
+            )
+            garbage.collect_rarely()
+
+    async def _stop(self, routes: list[SupervisedRoute]) -> None:
+        await asyncio.gather(*(route.stop(self._shared.drain_timeout) for route in routes))
+
+    def _clients(self) -> list[Replaceable]:
+        return [self._kafka.producer, *self._kafka.fetchers, *self._shared.members]
+
+    async def _keep_reporting(self) -> None:
         while True:
-            await asyncio.sleep(self._kafka.tempo.state_interval)
-            with suppress(KafkaUnavailable, Denied):  # the clients log what is wrong
-                await state_log.catch_up(self._kafka, self._state_logs)
+            await asyncio.sleep(_REPORT_INTERVAL)
+            for route in self.routes.values():
+                route.report()

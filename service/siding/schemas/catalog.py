@@ -30,7 +30,7 @@ class Catalog:
         # Kept apart, so that a flood of unknown ids cannot push out a schema that is in use.
         self._decoders: dict[bytes, Decoder] = {}
         self._absent: dict[bytes, tuple[float, str]] = {}
-        self._obstacles: dict[bytes, str] = {}  # of each look-up that waits
+        self._outages: dict[bytes, str] = {}  # of each look-up that waits
         # Many partitions meet a new id at once, and one of them asks.
         self._turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
         # Threads of its own: a registry that hangs must not take those that Kafka's clients need.
@@ -38,7 +38,7 @@ class Catalog:
 
     @property
     def unavailable_reason(self) -> str | None:
-        return next(iter(self._obstacles.values()), None)
+        return next(iter(self._outages.values()), None)
 
     async def find(self, tags: set[bytes]) -> dict[bytes, Decoder | str]:
         """For each tag its decoder, or why it has none."""
@@ -52,7 +52,7 @@ class Catalog:
                     try:
                         found[tag] = self._recall(tag) or await self._look_up(tag)
                     finally:
-                        self._obstacles.pop(tag, None)  # a look-up that is given up waits no more
+                        self._outages.pop(tag, None)  # a look-up that is given up waits no more
 
         await asyncio.gather(*(look_up() for _ in unknown[:_REQUESTS_AT_ONCE]))
         return found
@@ -69,13 +69,13 @@ class Catalog:
             try:
                 decoder = await loop.run_in_executor(self._threads, self._fetch, tag)
             except Unavailable as error:
-                self._note_obstacle(tag, str(error))
+                self._note_outage(tag, str(error))
             except BadSchema as error:
-                self._clear_obstacle(tag)
+                self._clear_outage(tag)
                 _remember(self._absent, tag, (time.monotonic() + ABSENCE_SECONDS, str(error)))
                 return str(error)
             else:
-                self._clear_obstacle(tag)
+                self._clear_outage(tag)
                 return _remember(self._decoders, tag, decoder)
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
@@ -84,13 +84,13 @@ class Catalog:
         id = id_of(tag)
         return Decoder(f"schema {id}", *self._registry.fetch(id), self._logical_types)
 
-    def _note_obstacle(self, tag: bytes, why: str) -> None:
-        if why not in self._obstacles.values():
+    def _note_outage(self, tag: bytes, why: str) -> None:
+        if why not in self._outages.values():
             self._log.warning("the schema registry is unreachable; records wait, uncounted", error=why)
-        self._obstacles[tag] = why
+        self._outages[tag] = why
 
-    def _clear_obstacle(self, tag: bytes) -> None:
-        if self._obstacles.pop(tag, None) and not self._obstacles:
+    def _clear_outage(self, tag: bytes) -> None:
+        if self._outages.pop(tag, None) and not self._outages:
             self._log.info("the schema registry is reachable")
 
 

@@ -1,140 +1,123 @@
-"""A clock, topics and an application, all simulated. What they see of Siding is checked as it happens."""
+"""Puts the simulation together, and plays its episodes."""
 
-import heapq
-from collections import Counter, defaultdict
-from itertools import count
+from collections import defaultdict
+from dataclasses import dataclass, field
+from random import Random
 
-from siding.core import headers
-from siding.core.names import Names
-from siding.core.outcomes import Cause, Failure, NoResponse
-from siding.core.progress import checkpoint
-from siding.core.record import Now, Record
+from siding.core.record import TopicPartition
+from tests.unit.simulation.application import Application
+from tests.unit.simulation.checks import Checks
+from tests.unit.simulation.clock import Clock
+from tests.unit.simulation.coordinator import Coordinator
+from tests.unit.simulation.instance import Instance
+from tests.unit.simulation.kafka import Kafka
+from tests.unit.simulation.layout import random_layout
 
-NAMES = Names.of("orders", "billing")
-TIMEOUT = 30.0
-_EPOCH_MS = 1_800_000_000_000
-
-
-class Clock:
-    def __init__(self):
-        self.steady = 1.0
-        self._events = []
-        self._order = count()
-
-    def now(self):
-        return Now(self.steady, _EPOCH_MS + int(self.steady * 1000))
-
-    def after(self, seconds, action, *arguments):
-        heapq.heappush(self._events, (self.steady + seconds, next(self._order), action, arguments))
-
-    def run(self, at_most):
-        """Until nothing is left to happen."""
-        while self._events:
-            self.steady, _, action, arguments = heapq.heappop(self._events)
-            assert self.steady < at_most, "it never comes to rest"
-            action(*arguments)
+_KEYS = 30
+_LOOK_SECONDS = 5
+_LONGEST_EPISODE = 4000
 
 
-class Kafka:
-    def __init__(self, clock):
-        self.logs = defaultdict(list)
-        self.commits = {}
-        self.settled = set()  # the (place, offset) of each record that was handled or copied
-        self.on_append = lambda tp: None
-        self._clock = clock
+@dataclass
+class Episode:
+    """A scenario sets the flags, and the checks go by them."""
 
-    def append(self, tp, key, value, carried=()):
-        packed = headers.pack(carried) if carried else b""
-        self.logs[tp].append((self._clock.now().wall_ms, key, value, packed))
-        self.on_append(tp)
-
-    def fetch(self, partition):
-        start = partition.offsets.next
-        entries = self.logs[partition.tp][start : start + 50]
-        return [Record(partition, offset, *entry, 100) for offset, entry in enumerate(entries, start)]
-
-    def committed(self, tp):
-        offset, metadata = self.commits.get(tp, (0, ""))
-        return checkpoint.decode(metadata, offset, tp.topic)
-
-    def commit(self, tp, offset, metadata):
-        before = self.committed(tp).offset
-        assert offset >= before, "a commit fell"
-        self.commits[tp] = offset, metadata
-        for span in (range(before, offset), *self.committed(tp).finished):
-            assert all((tp, n) in self.settled for n in span), "a commit passed an unfinished record"
+    lasts_until: float = 0.0  # the trouble does
+    may_repeat: bool = False  # something happens that excuses a repeat
+    dies_with_handler: bool = False  # as in a pod that runs out of memory
+    only_killers: bool = False  # nothing else makes trouble
+    values: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))  # by source
 
 
-class Application:
-    """A record's value names its fate, as in `poison 17`."""
+class Pod:
+    """An instance and its applications. The instance is started again whenever it ends."""
 
-    def __init__(self, clock, kafka, random):
-        self.outage = None  # error, unavailable, hang, down or reset
-        self.done = set()
-        self.deaths = Counter()  # by the record that caused them
-        self.on_death = lambda killer: None
-        self._clock, self._kafka, self._random = clock, kafka, random
-        self._dead_until = 0.0
-        self._open = {}  # for each call under way, how to answer it
+    def __init__(self, world):
+        self._world = world
+        names = sorted({plan.endpoint for plan in world.layout.routes})
+        self.applications = {name: Application(world, self._application_died) for name in names}
+        self._start()
 
-    def reachable(self):
-        return self.outage != "down" and self._clock.steady >= self._dead_until
+    def kill(self):
+        if self.instance.process.alive:
+            self.instance.kill()
+            self._start_later()
 
-    def call(self, call, reply):
-        token, seconds = object(), self._random.uniform(0.002, 0.05)
-        reused, call[0].needs_new_connection = not call[0].needs_new_connection, False
-        dropped = NoResponse.DROPPED_REUSED if reused else NoResponse.DROPPED
-        fates = [record.value.split()[0] for record in call]
-        self._open[token] = reply, dropped
-        if not self.reachable():
-            self._clock.after(0.001, self._end, token, NoResponse.UNSENT)
-        elif self.outage == "reset":
-            self._clock.after(0.001, self._end, token, dropped)
-        elif self.outage in ("error", "unavailable"):
-            self._clock.after(seconds, self._end, token, Failure(Cause(self.outage)))
-        elif b"killer" in fates and not self.outage:
-            self._clock.after(seconds, self._die, token, call[fates.index(b"killer")].value)
-        elif b"hang" in fates or self.outage:
-            self._clock.after(TIMEOUT, self._end, token, Failure(Cause.TIMEOUT))
-        else:
-            self._clock.after(seconds + 3 * (b"slow" in fates), self._handle, token, call)
+    def restart(self):
+        if self.instance.is_whole:
+            self.instance.stop(then=self._start_later)
 
-    def drop_calls(self):
-        for token, (_, dropped) in list(self._open.items()):
-            self._end(token, dropped)
+    def _application_died(self):
+        if self._world.episode.dies_with_handler:
+            self.kill()
 
-    def _die(self, token, killer):
-        if token in self._open:
-            self.deaths[killer] += 1
-            self._dead_until = self._clock.steady + self._random.uniform(0.5, 3)
-            self.drop_calls()
-            self.on_death(killer)
+    def _start_later(self):
+        self._world.clock.after(self._world.random.uniform(0.5, 10), self._start)
 
-    def _handle(self, token, call):
-        if token not in self._open:
-            return
-        failures = {i: failure for i, record in enumerate(call) if (failure := self._failure(record))}
-        if failures and (len(call) == 1 or self._random.random() < 0.5):
-            self._end(token, next(iter(failures.values())))
-            return
-        for index, record in enumerate(call):
-            if index not in failures:
-                self.done.add(record.value)
-                self._kafka.settled.add((record.partition.tp, record.offset))
-        self._end(token, failures or None)
+    def _start(self):
+        self.instance = Instance(self._world, self.applications)
 
-    def _failure(self, record):
-        match record.value.split()[0]:
-            case b"poison":
-                return Failure(Cause.ERROR)
-            case b"rejected":
-                return Failure(Cause.REJECTED)
-            case b"busy":
-                return Failure(Cause.UNAVAILABLE)
-            case b"flaky" if not record.origin().attempts:
-                return Failure(Cause.THROTTLED, retry_after=self._random.choice([0, 200]))
-        return None
 
-    def _end(self, token, result):
-        if token in self._open:
-            self._open.pop(token)[0](result)
+class World:
+    def __init__(self, seed, layout=None):
+        self.random = Random(seed)
+        self.layout = layout or random_layout(self.random)
+        self.clock = Clock()
+        self.episode = Episode()
+        self.checks = Checks(self)
+        self.kafka = Kafka(self)
+        self.coordinators = defaultdict(lambda: Coordinator(self))
+        self.sources = sorted({plan.names.source for plan in self.layout.routes})
+        self.pods = [Pod(self) for _ in range(self.layout.instances)]
+        self._produced = 0
+        self.clock.run(_LOOK_SECONDS)
+
+    def play(self, scenario):
+        self.episode = Episode()
+        scenario(self)
+        for look in range(1, _LONGEST_EPISODE // _LOOK_SECONDS):
+            self.clock.run(_LOOK_SECONDS)
+            for pod in self.pods:
+                pod.instance.process.assert_nothing_is_forgotten()
+            if self.clock.steady <= self.episode.lasts_until:
+                continue
+            if not self._uncommitted() and all(pod.instance.is_whole for pod in self.pods):
+                self.checks.at_rest()
+                return
+            if look % 4 == 0:
+                self._end_holds()
+        raise AssertionError(f"it never comes to rest: {self._uncommitted()}")
+
+    def later(self, seconds, action, *arguments):
+        """The episode lasts at least until then."""
+        self.episode.lasts_until = max(self.episode.lasts_until, self.clock.steady + seconds)
+        self.clock.after(seconds, action, *arguments)
+
+    def produce(self, topic, fate, partition=None):
+        number = self.random.randrange(_KEYS)
+        partition = number % self.layout.partitions if partition is None else partition
+        self._produced += 1
+        self.episode.values[topic].append(value := f"{fate} {self._produced}".encode())
+        key = b"%d/%d" % (partition, number) if number else None
+        self.kafka.append(TopicPartition(topic, partition), key, value)
+
+    def _uncommitted(self):
+        reading = [
+            (group, tp)
+            for plan in self.layout.routes
+            for group, topics in [
+                (plan.names.group, [plan.names.source, plan.names.due]),
+                (plan.scheduler_group, plan.tiers),
+            ]
+            for topic in topics
+            for tp in self.kafka.topic(topic).tps()
+        ]
+        return [(g, tp) for g, tp in reading if self.kafka.committed(g, tp).offset < len(self.kafka.logs[tp])]
+
+    def _end_holds(self):
+        """Only a healthy record can. Without a hold none is sent, so that a stall stays in sight."""
+        for pod in self.pods:
+            for plan, driver in pod.instance.drivers.items():
+                owned = [tp for tp in driver.route.partitions if tp.topic == plan.names.source]
+                if driver.route.commits_hold and owned:
+                    self.produce(plan.names.source, "healthy", self.random.choice(owned).partition)

@@ -29,6 +29,8 @@ const TONES = {
   throttled: "warn",
   timeout: "warn",
   held: "bad",
+  stopped: "bad",
+  unreachable: "bad",
   error: "bad",
   crash: "bad",
   rejected: "info",

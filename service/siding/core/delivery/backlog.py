@@ -1,77 +1,140 @@
-"""The waiting records of one topic's partitions, which take turns."""
+"""A route's waiting records, and which of them go next."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
+from siding.core.call import Call
+from siding.core.delivery.hold import Hold
 from siding.core.delivery.key_queue import KeyQueue
+from siding.core.delivery.limits import Rate, RetryBudget
 from siding.core.progress.partition import Partition
-from siding.core.record import Call, Record
+from siding.core.record import Now, Record
+from siding.core.settings import DeliverySettings
+
+# With this many rounds of calls ready, the handler stays busy while more records are fetched.
+_READY_ROUNDS = 4
+
+# The partitions that have a ready record, in the order in which they take turns.
+_Turns = dict[Partition, KeyQueue]
 
 
 class Backlog:
-    def __init__(self, ordering: str) -> None:
-        self._ordering = ordering
-        self._lanes: dict[Partition, KeyQueue] = {}
-        self._turns: dict[Partition, KeyQueue] = {}  # those with a ready record, next first
+    def __init__(self, source: str, settings: DeliverySettings) -> None:
+        self._source = source
+        self._ordering = settings.ordering
+        self._batch = settings.batch
+        self._plenty = settings.concurrency * settings.batch * _READY_ROUNDS
+        self._rate = Rate(settings.rate, settings.batch) if settings.rate else None
+        self._budget = RetryBudget(settings.retry_budget, settings.concurrency)
+        self._queues: dict[Partition, KeyQueue] = {}
+        self._by_number: dict[int, list[Partition]] = {}  # the source's partition, and that of `due`
+        self._new: _Turns = {}
+        self._due: _Turns = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._turns)
+    @property
+    def has_ready(self) -> bool:
+        return bool(self._new or self._due)
 
-    def has_ready(self, count: int) -> bool:
-        for lanes in self._turns.values():
-            count -= len(lanes.ready)
-            if count <= 0:
-                return True
-        return False
+    def runs_low(self, topic: str) -> bool:
+        """Whether the handler may soon run out of the topic's records."""
+        missing = self._plenty
+        for queue in (self._new if topic == self._source else self._due).values():
+            missing -= len(queue.ready)
+            if missing <= 0:
+                return False
+        return True
+
+    def open(self, partition: Partition) -> None:
+        partners = self._by_number.setdefault(partition.number, [])
+        self._queues[partition] = KeyQueue(self._ordering, self._queues[partners[0]] if partners else None)
+        partners.append(partition)
+
+    def close(self, partition: Partition) -> None:
+        self._queues.pop(partition).close()
+        self._by_number[partition.number].remove(partition)
+        self.update_turns(partition)
 
     def add(self, partition: Partition, records: list[Record]) -> None:
-        if partition not in self._lanes:
-            self._lanes[partition] = KeyQueue(self._ordering)
-        self._lanes[partition].add(records)
-        self.update_turn(partition)
-
-    def take(self, most_calls: int, batch: int) -> list[Call]:
-        calls: list[Call] = []
-        while self._turns and len(calls) < most_calls:
-            partition = next(iter(self._turns))
-            calls += self._turns.pop(partition).take(most_calls - len(calls), batch)
-            self.update_turn(partition)
-        return calls
-
-    def next_up(self) -> Record:
-        return next(iter(self._turns.values())).ready[0]
-
-    def newest(self) -> Iterator[Record]:
-        """The last ready record of each partition."""
-        return (lanes.ready[-1] for lanes in self._turns.values())
-
-    def take_newest(self, partition: Partition) -> Call:
-        call = [self._lanes[partition].ready.pop()]
-        self.update_turn(partition)
-        return call
+        self._queues[partition].add(records)
+        self.update_turns(partition)
 
     def release(self, partition: Partition, records: list[Record]) -> None:
-        if lanes := self._lanes.get(partition):
-            lanes.release(records)
-            self.update_turn(partition)
+        if partition.owned:
+            self._queues[partition].release(records)
+            self.update_turns(partition)
 
     def put_back(self, partition: Partition, records: list[Record]) -> None:
-        if lanes := self._lanes.get(partition):
-            lanes.put_back(records)
-            self.update_turn(partition)
+        if partition.owned:
+            self._queues[partition].put_back(records)
+            self.update_turns(partition)
 
     def remove(self, partition: Partition, unwanted: Callable[[Record], bool]) -> list[Record]:
-        lanes = self._lanes.get(partition)
-        removed = lanes.remove(unwanted) if lanes else []
-        self.update_turn(partition)
+        removed = self._queues[partition].remove(unwanted)
+        self.update_turns(partition)
         return removed
 
-    def drop(self, partition: Partition) -> None:
-        self._lanes.pop(partition, None)
-        self._turns.pop(partition, None)
+    def update_turns(self, changed: Partition) -> None:
+        """Also those of its partner, whose records may have been waiting for one of its keys."""
+        for partition in self._by_number[changed.number]:
+            turns, queue = (
+                self._new if partition.topic == self._source else self._due,
+                self._queues[partition],
+            )
+            if queue.ready and partition.active and not partition.paused:
+                turns[partition] = queue
+            else:
+                turns.pop(partition, None)
 
-    def update_turn(self, partition: Partition) -> None:
-        lanes = self._lanes.get(partition)
-        if lanes and lanes.ready and not partition.paused:
-            self._turns[partition] = lanes
-        else:
-            self._turns.pop(partition, None)
+    def take(self, slots: int, now: Now) -> list[Call]:
+        if self._rate is None:
+            return self._take(slots, self._batch, now)
+        # One call at a time: a batch may come out smaller than the rate allows, and leave room for another.
+        calls: list[Call] = []
+        while (records := self._rate.allowed(now.steady)) and len(calls) < slots and self.has_ready:
+            for call in self._take(1, min(self._batch, records), now):
+                self._rate.spend(len(call.records))
+                calls.append(call)
+        return calls
+
+    def take_probe(self, hold: Hold, now: Now) -> list[Call]:
+        if self._rate and not self._rate.allowed(now.steady):
+            return []
+        newest = (queue.newest() for turns in (self._new, self._due) for queue in turns.values())
+        if (record := hold.choose_probe(filter(None, newest), now.steady)) is None:
+            return []
+        if self._rate:
+            self._rate.spend(1)
+        calls = self._queues[record.partition].take_newest()
+        self.update_turns(record.partition)
+        return calls
+
+    def wait(self, hold: Hold, now: Now) -> float | None:
+        """Seconds until a ready record may go, if only time keeps it."""
+        if not self.has_ready:
+            return None
+        wait = self._rate.wait() if self._rate else 0.0
+        if hold.since is not None:
+            wait = max(wait, hold.next_probe_at - now.steady)
+        return wait or None
+
+    def _take(self, slots: int, batch: int, now: Now) -> list[Call]:
+        """Retries go first, as far as their budget lasts; then new records; then retries in what is left."""
+        retries: list[Call] = []
+        if self._due:
+            late_ms = now.wall_ms - next(iter(self._due.values())).ready[0].timestamp
+            retries = self._take_in_turn(self._due, min(slots, self._budget.allowed(late_ms)), batch)
+        new = self._take_in_turn(self._new, slots - len(retries), batch)
+        self._budget.count(len(new), len(retries))
+        calls = retries + new
+        if self._due:
+            calls += self._take_in_turn(self._due, slots - len(calls), batch)
+        return calls
+
+    def _take_in_turn(self, turns: _Turns, most_calls: int, batch: int) -> list[Call]:
+        calls: list[Call] = []
+        while turns and len(calls) < most_calls:
+            partition = next(iter(turns))
+            queue = turns.pop(partition)
+            calls += queue.take(most_calls - len(calls), batch)
+            if queue.ready:
+                turns[partition] = queue
+        return calls

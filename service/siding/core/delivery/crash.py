@@ -1,189 +1,272 @@
 """Finds the record that kills its handler, without blaming the records that were beside it.
 
-Calls that are lost together are suspects. Each is then delivered alone, and only a record whose lone call
-is lost as well is charged with a crash.
+When a handler dies, all its calls are lost, and any of their records may be the cause. So none is charged.
+Each is delivered again alone, as the only call to that endpoint from any route. Only a record whose lone call
+is lost too is charged with a crash.
 
-Siding may die with the handler, so the commits keep the evidence. A lone call is sent only once a commit
-names it. An owner that inherits a partition that was not closed cleanly is wary for a while: it names every
-call in a commit before sending it, so that a second death leaves its suspects on record.
+Siding may die together with the handler, as in a pod that runs out of memory. So the commits keep the
+evidence, and a call that matters is sent only once a commit names it. A partition whose last owner did not
+close it is *recovering* for a while: all its calls are named first, so that a second death leaves suspects.
+
+A record is in one of five states. An event that the table does not list leaves it where it is.
+
+    State     Meaning                                  The next owner, if this one dies, takes it as
+    CLEAR     No suspicion                             CLEAR
+    NAMED     Sent while its partition is recovering   SUSPECT
+    SUSPECT   Must go alone                            SUSPECT
+    ALONE     Its lone call is next, or in flight      CRASHED
+    CRASHED   Its lone call was lost                   CRASHED
 """
 
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
 
-from siding.core.progress.partition import Partition
-from siding.core.record import Call, Record
+from siding.core.call import Call, NoResponse
+from siding.core.progress.checkpoint import Checkpoint
+from siding.core.progress.partition import Partition, Suspicion
+from siding.core.record import Record
 
-# Wariness lasts for both: with time alone, one slow call ahead of the killer would use it up.
-WARY_SECONDS, WARY_CALLS = 10.0, 1000
-# Lets the scheduler commit a crashed record before it kills again, or it would be emitted twice.
-CRASHED_RECORD_WAIT = 0.5
+
+class Event(Enum):
+    SENT_IN_RECOVERY = auto()
+    SUSPECTED = (
+        auto()
+    )  # it was in a call when the handler died, or its headers say that it has crashed before
+    NEXT_IN_LINE = auto()  # no other call is in flight
+    ANSWERED = auto()  # the handler survived its lone call, whatever the answer
+    LOST_ALONE = auto()
+    CALLED_OFF = auto()  # its lone call was not sent after all, or its crash was not charged
+
+
+TRANSITIONS = {
+    (Suspicion.CLEAR, Event.SENT_IN_RECOVERY): Suspicion.NAMED,
+    (Suspicion.CLEAR, Event.SUSPECTED): Suspicion.SUSPECT,
+    (Suspicion.NAMED, Event.SUSPECTED): Suspicion.SUSPECT,
+    (Suspicion.SUSPECT, Event.NEXT_IN_LINE): Suspicion.ALONE,
+    (Suspicion.SUSPECT, Event.ANSWERED): Suspicion.CLEAR,  # a batch, which is never ALONE
+    (Suspicion.ALONE, Event.ANSWERED): Suspicion.CLEAR,
+    (Suspicion.ALONE, Event.LOST_ALONE): Suspicion.CRASHED,
+    (Suspicion.ALONE, Event.CALLED_OFF): Suspicion.SUSPECT,
+    (Suspicion.CRASHED, Event.CALLED_OFF): Suspicion.SUSPECT,
+}
+
+# Recovery lasts for both. With the time alone, one slow call ahead of the killer would use it up.
+RECOVERY_SECONDS, RECOVERY_CALLS = 10.0, 1000
+# A retry of a crashed record waits this long, so that the scheduler can commit it before it kills again.
+# Otherwise the next scheduler would emit it a second time.
+_CRASHED_RECORD_WAIT = 0.5
 _IMPLAUSIBLE_KILLERS = 3
 
 
-class Floor:
-    """Shared by all routes that call one handler. While one of them holds it, the others start nothing."""
+class Loss(Enum):
+    """What a lost call turns out to be."""
+
+    CRASH = auto()  # it was alone with the handler
+    SUSPECT = auto()  # the handler died, with this call among others
+    STALE_CONNECTION = auto()  # a kept-alive connection closed, so the call is sent again on a new one
+    ERROR = auto()  # the handler lives, and hung up on this call
+
+
+@dataclass
+class _Recovery:
+    calls: int = 0
+    until: float | None = None  # set by the first call
+
+
+class CrashIsolation:
+    """One for each endpoint. Routes pass themselves as `route`, and get back only their own calls."""
 
     def __init__(self) -> None:
-        self.in_flight = 0
-        self.holder: object | None = None
-
-
-class Quarantine:
-    def __init__(self, floor: Floor) -> None:
-        # Those with marks, each with the calls it has announced. The others' calls are not looked at.
-        self.watched: dict[Partition, int] = {}
-        self.announced: list[Call] = []  # waiting for the commit that names them
         self.lone: Call | None = None  # in flight
-        self._floor = floor
-        self._killers_in_a_row = 0
-        self._line: deque[tuple[float, Call]] = deque()  # to go alone, each with its earliest time
-        self._crash_copies: list[Record] = []
+        self._line: deque[tuple[float, Hashable, Call]] = deque()  # to go alone, each with its earliest time
+        self._unnamed: dict[Hashable, list[Call]] = {}  # waiting for the commit that names them
+        self._recovering: dict[Partition, _Recovery] = {}
+        self._charged: list[Record] = []  # until a commit has their copies as finished
+        self._killers_in_a_row: Counter[Hashable] = Counter()
+        self._crashed_in_outage: dict[Partition, set[int]] = {}  # and not yet charged when it ended
 
-    def __bool__(self) -> bool:
-        """Whether it holds calls back, or waits for something."""
-        return bool(self._line or self.announced or self._crash_copies or self._floor.holder is self)
+    def inherit(self, partition: Partition, inherited: Checkpoint) -> None:
+        partition.suspicions |= dict.fromkeys(inherited.suspects, Suspicion.SUSPECT)
+        partition.suspicions |= dict.fromkeys(inherited.crashed, Suspicion.CRASHED)
+        if inherited.open:
+            self._recovering[partition] = _Recovery()
 
-    @property
-    def dies_of_anything(self) -> bool:
-        """Several records have each killed the handler with no success between: more likely an outage."""
-        return self._killers_in_a_row >= _IMPLAUSIBLE_KILLERS
+    def forget(self, partition: Partition) -> None:
+        self._recovering.pop(partition, None)
+        self._crashed_in_outage.pop(partition, None)
 
-    def succeeded(self) -> None:
-        self._killers_in_a_row = 0
+    def recognise(self, partition: Partition, records: list[Record]) -> bool:
+        """Notes the records, just read, that need a call of their own. Returns `needs_screening`."""
+        _apply(Event.SUSPECTED, [r for r in records if r.history is not None and r.history.crashes])
+        for record in records if partition.suspicions else ():
+            if record.offset in partition.suspicions:
+                record.batch_limit = 1
+        return self.needs_screening([partition])
 
-    def recognise(self, partition: Partition, records: list[Record]) -> None:
-        """Notes the records, just read, that are known to need a call of their own."""
-        marks = partition.marks
-        marks.suspects.update([r.offset for r in records if r.history is not None and r.history.crashes])
-        if marks:
-            self.watched.setdefault(partition, 0)
-            for record in records:
-                if record.offset in marks.suspects or record.offset in marks.crashed:
-                    record.batch_limit = 1
+    def is_isolating(self, now: float) -> bool:
+        """While it is, no route may start an ordinary call."""
+        return self.lone is not None or (
+            bool(self._line) and self._line[0][0] <= now and not self._awaits_copy()
+        )
 
-    def suspect(self, call: Call, now: float) -> None:
-        partition = call[0].partition
-        partition.marks.suspects.update(record.offset for record in call)
-        if partition.active:
-            self.watched.setdefault(partition, 0)
-            self._line.append((now + (CRASHED_RECORD_WAIT if _has_crashed(call[0]) else 0), call))
+    def held_back(self, route: Hashable) -> int:
+        """How many of the route's calls wait for a commit. They take slots."""
+        return len(self._unnamed.get(route, ()))
 
-    def screen(self, calls: list[Call], now: float) -> tuple[list[Call], list[Record]]:
-        """Keeps what may not simply be sent. Returns what may, and the records to charge with a crash."""
-        self.watched = {p: announced for p, announced in self.watched.items() if p.active and p.marks}
+    def has_calls_of(self, route: Hashable) -> bool:
+        return route in self._unnamed or any(owner is route for _, owner, _ in self._line)
+
+    def screen(self, route: Hashable, calls: list[Call], now: float) -> tuple[list[Call], list[Record]]:
+        """Keeps the calls that may not simply be sent. Returns the rest, and the records that crashed."""
         free, crashed = [], []
         for call in calls:
-            marks = call[0].partition.marks
-            if call[0].partition not in self.watched:
-                free.append(call)
-            elif call[0].offset in marks.crashed:
-                crashed.append(call[0])
-            elif any(record.offset in marks.suspects for record in call):
-                self.suspect(call, now)
-            elif marks.wary:
-                marks.announced.update(record.offset for record in call)
-                self.announced.append(call)
-                marks.wary_until = marks.wary_until or now + WARY_SECONDS
-                self.watched[call[0].partition] += 1
-                marks.wary = now < marks.wary_until or self.watched[call[0].partition] < WARY_CALLS
+            partition = call.records[0].partition
+            states = {partition.suspicions.get(record.offset) for record in call.records}
+            if Suspicion.CRASHED in states:
+                crashed += call.records
+            elif Suspicion.SUSPECT in states:
+                self.suspect(route, call, now)
+            elif partition in self._recovering:
+                _apply(Event.SENT_IN_RECOVERY, call.records)
+                self._unnamed.setdefault(route, []).append(call)
+                self._count_recovery_call(partition, now)
             else:
                 free.append(call)
         return free, crashed
 
-    def claim_floor(self, now: float) -> None:
-        """Holds the floor while a lone call is in flight or next in line."""
-        # Until a crash's copy is committed, another death would make the next owner copy it again.
-        self._crash_copies = [r for r in self._crash_copies if _may_be_charged_again(r)]
-        if self.lone is None and (not self._line or self._line[0][0] > now or self._crash_copies):
-            self._leave_floor()
-        elif self._floor.holder is None:
-            self._floor.holder = self
+    def needs_screening(self, partitions: Iterable[Partition]) -> bool:
+        return any(partition.suspicions or partition in self._recovering for partition in partitions)
 
-    def cleared(self) -> list[Call]:
-        """The calls that may be sent now."""
-        if self._floor.holder is self:
-            return self._next_lone_call()
-        if self._floor.holder is not None or self._crash_copies:
-            return []
-        named, waiting = [], []
-        for call in self.announced:
-            if _named_as_suspect(call):
-                named.append(call)
-            else:
-                waiting.append(call)
-        self.announced = waiting
-        return named
+    def suspect(self, route: Hashable, call: Call, now: float) -> None:
+        first = call.records[0]
+        _apply(Event.SUSPECTED, call.records)
+        if first.partition.active:
+            self._line.append((now + (_CRASHED_RECORD_WAIT if _has_crashed(first) else 0), route, call))
 
-    def needs_commit(self) -> bool:
-        if self._line and (first := self._line[0][1][0]).offset in first.partition.marks.alone:
-            return not _named_as_alone(first)
-        return bool(self.announced) and not _named_as_suspect(self.announced[-1])
+    def cleared(self, route: Hashable, endpoint_is_idle: bool, now: float) -> tuple[list[Call], bool]:
+        """The route's calls that may be sent now, and whether others wait for a commit."""
+        if self.is_isolating(now):
+            is_next = self.lone is None and endpoint_is_idle and self._line[0][1] is route
+            return self._next_lone_call() if is_next else ([], False)
+        if route not in self._unnamed or self._awaits_copy():
+            return [], False
+        calls = self._unnamed.pop(route)
+        if unnamed := [call for call in calls if not _is_named(call)]:
+            self._unnamed[route] = unnamed
+        return [call for call in calls if _is_named(call)], bool(unnamed)
 
-    def lone_call_lost(self, call: Call) -> None:
-        """It is charged once the handler is back, so that a Siding that dies with it leaves no twin copy."""
-        if len(call) == 1:
-            call[0].partition.marks.crashed.add(call[0].offset)
-            self._killers_in_a_row += not _has_crashed(call[0])
-        for record in call:
+    def give_back(self, route: Hashable, leaves: Callable[[Partition], bool]) -> list[Call]:
+        """Gives up the route's calls that it has kept, for some of its partitions."""
+        unnamed = self._unnamed.pop(route, [])
+        kept = [*unnamed, *(call for _, owner, call in self._line if owner is route)]
+        given = dict.fromkeys(call for call in kept if leaves(call.records[0].partition))
+        if staying := [call for call in unnamed if call not in given]:
+            self._unnamed[route] = staying
+        self._line = deque(entry for entry in self._line if entry[2] not in given)
+        for call in given:
+            _apply(Event.CALLED_OFF, call.records)
+        return list(given)
+
+    def judge(self, lost: dict[Call, NoResponse], reachable: bool) -> dict[Call, Loss]:
+        """Takes the calls of all routes that were lost together, and whether the handler is up now."""
+        if self.lone in lost:
+            return dict.fromkeys(lost, Loss.CRASH)
+        if len(lost) > 1 or not reachable or NoResponse.DIED in lost.values():
+            return dict.fromkeys(lost, Loss.SUSPECT)
+        return dict.fromkeys(
+            lost, Loss.ERROR if NoResponse.DROPPED in lost.values() else Loss.STALE_CONNECTION
+        )
+
+    def lone_call_lost(self, route: Hashable, call: Call) -> None:
+        """A record is charged only when it next comes up, which is once the handler is back.
+
+        A Siding that is about to die with the handler might write the copy and not live to commit it.
+        A batch is not charged at all, but split into single records.
+        """
+        _apply(Event.LOST_ALONE, call.records)
+        self._killers_in_a_row[route] += len(call.records) == 1 and not _has_crashed(call.records[0])
+        for record in call.records:
             record.batch_limit = 1
 
     def lone_call_ended(self, call: Call, answered: bool) -> None:
-        marks = call[0].partition.marks
-        marks.alone.clear()
-        if answered:
-            marks.suspects.difference_update(record.offset for record in call if not _has_crashed(record))
         self.lone = None
+        for record in call.records:
+            if answered and not _has_crashed(record):
+                _apply(Event.ANSWERED, [record])
+            elif record.partition.suspicions.get(record.offset) is Suspicion.ALONE:
+                _apply(Event.CALLED_OFF, [record])
 
-    def await_copy(self, record: Record) -> None:
-        self._crash_copies.append(record)
+    def crash_handled(self, record: Record, charged: bool) -> None:
+        if charged:
+            self._charged.append(record)
+        else:
+            _apply(Event.CALLED_OFF, [record])
 
-    def give_back(self, partition: Partition | None = None) -> list[Call]:
-        """Gives up the calls that it holds back, for one partition or for all."""
+    def succeeded(self, route: Hashable, partitions: Iterable[Partition]) -> None:
+        if self._killers_in_a_row.pop(route, 0) >= _IMPLAUSIBLE_KILLERS:
+            for partition in partitions:
+                crashed = (n for n, state in partition.suspicions.items() if state is Suspicion.CRASHED)
+                self._crashed_in_outage.setdefault(partition, set()).update(crashed)
 
-        def leaves(call: Call) -> bool:
-            return partition is None or call[0].partition is partition
+    def died_of_anything(self, route: Hashable, record: Record) -> bool:
+        """Whether the record is one of several that each killed the handler with no success between.
 
-        calls = [call for call in (*self.announced, *(call for _, call in self._line)) if leaves(call)]
-        self.announced = [call for call in self.announced if not leaves(call)]
-        self._line = deque(entry for entry in self._line if not leaves(entry[1]))
-        for call in calls:
-            call[0].partition.marks.alone.discard(call[0].offset)
-        if self.lone is None:
-            self._leave_floor()
-        return calls
+        That looks like an outage. It is counted for each route: behind a proxy, one route's application may
+        be down and another's well.
+        """
+        in_past_outage = record.offset in self._crashed_in_outage.get(record.partition, ())
+        return in_past_outage or self._killers_in_a_row[route] >= _IMPLAUSIBLE_KILLERS
 
-    def _next_lone_call(self) -> list[Call]:
-        if self._floor.in_flight:
-            return []
-        call = self._line[0][1]
-        # A batch that dies alone is only narrowed down, so no commit needs to name it.
-        if len(call) == 1:
-            call[0].partition.marks.alone.add(call[0].offset)
-            if not _named_as_alone(call[0]):
-                return []
+    def _next_lone_call(self) -> tuple[list[Call], bool]:
+        call = self._line[0][2]
+        # A batch that is lost alone is only split, so no commit needs to name it.
+        if len(call.records) == 1:
+            _apply(Event.NEXT_IN_LINE, call.records)
+            if not _is_named_as_crashed(call.records[0]):
+                return [], True
         self._line.popleft()
         self.lone = call
         # A kept-alive connection may close for being idle, which must not look like a crash.
-        call[0].needs_new_connection = True
-        return [call]
+        call.needs_new_connection = True
+        return [call], False
 
-    def _leave_floor(self) -> None:
-        if self._floor.holder is self:
-            self._floor.holder = None
+    def _count_recovery_call(self, partition: Partition, now: float) -> None:
+        recovery = self._recovering[partition]
+        recovery.calls += 1
+        recovery.until = recovery.until or now + RECOVERY_SECONDS
+        if now >= recovery.until and recovery.calls >= RECOVERY_CALLS:
+            del self._recovering[partition]
+
+    def _awaits_copy(self) -> bool:
+        """Until a crash's copy is committed, another death would make the next owner charge it again."""
+        self._charged = [
+            record
+            for record in self._charged
+            if record.partition.owned
+            and (record.offset in record.partition.offsets.unfinished or _is_named_as_crashed(record))
+        ]
+        return bool(self._charged)
+
+
+def _apply(event: Event, records: Iterable[Record]) -> None:
+    for record in records:
+        states = record.partition.suspicions
+        state = states.get(record.offset, Suspicion.CLEAR)
+        if (state := TRANSITIONS.get((state, event), state)) is Suspicion.CLEAR:
+            states.pop(record.offset, None)
+        else:
+            states[record.offset] = state
 
 
 def _has_crashed(record: Record) -> bool:
     return record.history is not None and record.history.crashes > 0
 
 
-def _named_as_suspect(call: Call) -> bool:
-    return call[0].partition.committed.suspects.issuperset(record.offset for record in call)
+def _is_named(call: Call) -> bool:
+    return call.records[0].partition.committed.suspects.issuperset(record.offset for record in call.records)
 
 
-def _named_as_alone(record: Record) -> bool:
+def _is_named_as_crashed(record: Record) -> bool:
     return record.offset in record.partition.committed.crashed
-
-
-def _may_be_charged_again(record: Record) -> bool:
-    partition = record.partition
-    return partition.owned and (record.offset in partition.offsets.unfinished or _named_as_alone(record))

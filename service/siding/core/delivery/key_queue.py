@@ -1,7 +1,11 @@
 """Which waiting records of one partition may be sent now.
 
-Records that must stay in order share a lane. A lane is taken from the moment its first record is ready
-until that record has left; its other records follow behind. A record without a lane is always ready.
+"Key" here means whatever must stay in order: the record's key, or with `ordering: partition` one key for all.
+The first waiting record of each key is `ready`, and the key's later records follow behind it. A record
+without a key is always ready.
+
+A source partition and its partition of `due` have a queue each. The two are partners: while one has a record
+of a key in a call, the other holds that key back.
 """
 
 from collections import Counter, deque
@@ -9,13 +13,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import chain, filterfalse, islice
 from operator import attrgetter
 
-from siding.core.record import Call, Record
+from siding.core.call import Call
+from siding.core.record import Record
 
 MAX_BATCH_BYTES = 1 << 20
 
-_LANE_OF: dict[str, Callable[[Record], Hashable]] = {
+_KEY_OF: dict[str, Callable[[Record], Hashable]] = {
     "key": attrgetter("key"),
-    "partition": attrgetter("partition"),
+    "partition": lambda _: True,
     "none": lambda _: None,
 }
 _size = attrgetter("size")
@@ -23,85 +28,133 @@ _batch_limit = attrgetter("batch_limit")
 
 
 class KeyQueue:
-    def __init__(self, ordering: str) -> None:
+    def __init__(self, ordering: str, partner: "KeyQueue | None" = None) -> None:
         self.ready: deque[Record] = deque()
-        self._lane_of = _LANE_OF[ordering]
-        self._followers: dict[Hashable, deque[Record] | None] = {}  # has every lane that is taken
-        self._riders: Counter[Hashable] = Counter()  # followers that left in their leader's batch
+        self._key_of = _KEY_OF[ordering]
+        self._followers: dict[Hashable, deque[Record] | None] = {}  # has every key with a record here
+        self._in_same_batch: Counter[Hashable] = (
+            Counter()
+        )  # followers that left with their key's first record
+        self._in_calls: set[Hashable] = set()
+        self._held_back: dict[Hashable, Record] = {}  # would be ready, but the partner has the key in a call
+        self._partner = partner
+        if partner:
+            partner._partner = self
 
     def add(self, records: Iterable[Record]) -> None:
-        lane_of, lanes, make_ready = self._lane_of, self._followers, self.ready.append
+        key_of, followers, make_ready = self._key_of, self._followers, self.ready.append
         for record in records:
-            lane = lane_of(record)
-            if lane is None:
+            key = key_of(record)
+            if key is None:
                 make_ready(record)
-            elif lane not in lanes:
-                lanes[lane] = None
+            elif key not in followers:
+                followers[key] = None
                 make_ready(record)
             else:
-                self._followers_of(lane).append(record)
+                self._followers_of(key).append(record)
 
     def take(self, most_calls: int, batch: int) -> list[Call]:
-        ready = self.ready
         if batch == 1:
-            take_one = ready.popleft
-            return [[take_one()] for _ in range(min(most_calls, len(ready)))]
+            return [Call([record]) for record in self._take_ready(most_calls)]
         calls: list[Call] = []
-        while ready and len(calls) < most_calls:
-            calls.append(self._take_batch(batch))
+        while self.ready and len(calls) < most_calls:
+            if firsts := self._take_ready(min(batch, self.ready[0].batch_limit)):
+                calls.append(Call(self._fill_batch(firsts, batch)))
         return calls
 
+    def newest(self) -> Record | None:
+        """Of the ready records that the partner does not hold back."""
+        busy = self._partner._in_calls if self._partner else ()
+        return next((record for record in reversed(self.ready) if self._key_of(record) not in busy), None)
+
+    def take_newest(self) -> list[Call]:
+        newest = self.newest()
+        while self.ready[0] is not newest:
+            self.ready.rotate()
+        return self.take(1, 1)
+
     def release(self, records: Iterable[Record]) -> None:
-        """Lets the next record of each lane go: first, or a busy key would fall ever further behind."""
-        lane_of, lanes, riders = self._lane_of, self._followers, self._riders
+        """The records have left. Each key's next goes first, or a busy key would fall ever further behind."""
+        key_of, followers, in_same_batch = self._key_of, self._followers, self._in_same_batch
+        no_longer_in_call = self._in_calls.discard
         for record in records:
-            lane = lane_of(record)
-            if lane is None:
+            key = key_of(record)
+            if key is None:
                 continue
-            if riders and lane in riders:
-                riders[lane] -= 1
-                if not riders[lane]:
-                    del riders[lane]
-            elif followers := lanes.pop(lane):
-                lanes[lane] = followers
-                self.ready.appendleft(followers.popleft())
+            if in_same_batch and key in in_same_batch:
+                in_same_batch[key] -= 1
+                if not in_same_batch[key]:
+                    del in_same_batch[key]
+                continue
+            no_longer_in_call(key)
+            if behind := followers.pop(key):
+                followers[key] = behind
+                self.ready.appendleft(behind.popleft())
+        if self._partner and self._partner._held_back:
+            self._partner._stop_holding_back(self._in_calls)
 
     def put_back(self, records: list[Record]) -> None:
         """Returns taken records, in their order, to the front."""
         for record in reversed(records):
-            lane = self._lane_of(record)
-            (self.ready if lane is None else self._followers_of(lane)).appendleft(record)
+            key = self._key_of(record)
+            (self.ready if key is None else self._followers_of(key)).appendleft(record)
             self.release([record])
 
     def remove(self, unwanted: Callable[[Record], bool]) -> list[Record]:
         """Takes out waiting records, wherever they stand."""
+        self._stop_holding_back(set())
         removed = []
         for followers in filter(None, self._followers.values()):
             removed += _extract(followers, unwanted)
-        leaders = _extract(self.ready, unwanted)
-        self.release(leaders)
-        return leaders + removed
+        firsts = _extract(self.ready, unwanted)
+        self.release(firsts)
+        return firsts + removed
 
-    def _followers_of(self, lane: Hashable) -> deque[Record]:
-        followers = self._followers[lane]
+    def close(self) -> None:
+        if self._partner:
+            self._partner._stop_holding_back(set())
+            self._partner._partner = None
+
+    def _take_ready(self, most: int) -> list[Record]:
+        ready, key_of = self.ready, self._key_of
+        if self._partner and (busy := self._partner._in_calls):
+            taken: list[Record] = []
+            while ready and len(taken) < most:
+                if (key := key_of(record := ready.popleft())) in busy:
+                    self._held_back[key] = record
+                else:
+                    taken.append(record)
+        else:
+            take_one = ready.popleft
+            taken = [take_one() for _ in range(min(most, len(ready)))]
+        self._in_calls.update(map(key_of, taken))
+        self._in_calls.discard(None)
+        return taken
+
+    def _stop_holding_back(self, still_busy: set[Hashable]) -> None:
+        for key in [key for key in self._held_back if key not in still_busy]:
+            self.ready.appendleft(self._held_back.pop(key))
+
+    def _followers_of(self, key: Hashable) -> deque[Record]:
+        followers = self._followers[key]
         if followers is None:
-            followers = self._followers[lane] = deque()
+            followers = self._followers[key] = deque()
         return followers
 
-    def _take_batch(self, size: int) -> Call:
-        leaders = list(islice(self.ready, min(size, self.ready[0].batch_limit)))
-        call = _fitting(list(islice(chain(leaders, self._behind(leaders)), size)))
-        for _ in range(min(len(call), len(leaders))):
-            self.ready.popleft()
-        for rider in call[len(leaders) :]:
-            lane = self._lane_of(rider)
-            self._followers_of(lane).popleft()
-            self._riders[lane] += 1
-        return call
+    def _fill_batch(self, firsts: list[Record], size: int) -> list[Record]:
+        """Fills up with their followers, and returns to the queue those of the firsts that do not fit."""
+        batch = _fitting(list(islice(chain(firsts, self._behind(firsts)), size)))
+        self.ready.extendleft(reversed(firsts[len(batch) :]))
+        self._in_calls.difference_update(map(self._key_of, firsts[len(batch) :]))
+        for follower in batch[len(firsts) :]:
+            key = self._key_of(follower)
+            self._followers_of(key).popleft()
+            self._in_same_batch[key] += 1
+        return batch
 
-    def _behind(self, leaders: list[Record]) -> Iterator[Record]:
-        for leader in leaders:
-            yield from self._followers.get(self._lane_of(leader)) or ()
+    def _behind(self, firsts: list[Record]) -> Iterator[Record]:
+        for first in firsts:
+            yield from self._followers.get(self._key_of(first)) or ()
 
 
 def _extract(records: deque[Record], unwanted: Callable[[Record], bool]) -> list[Record]:
@@ -113,7 +166,7 @@ def _extract(records: deque[Record], unwanted: Callable[[Record], bool]) -> list
     return extracted
 
 
-def _fitting(records: list[Record]) -> Call:
+def _fitting(records: list[Record]) -> list[Record]:
     """The longest start of the records that may share a call. The first always goes."""
     if sum(map(_size, records)) <= MAX_BATCH_BYTES and min(map(_batch_limit, records)) >= len(records):
         return records

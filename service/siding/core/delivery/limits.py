@@ -6,6 +6,8 @@ import sys
 BUDGET_LAPSES_AFTER_MS = 5 * 60 * 1000
 _SUCCESSES_PER_TIMEOUT = 4
 _BURST_SECONDS = 0.05
+# Retries fall due in bursts, so what this many rounds of calls have earned can be saved up.
+_SAVED_ROUNDS = 8
 
 
 class Concurrency:
@@ -16,7 +18,7 @@ class Concurrency:
         self._limit = self._known_good = float(most)
         self._lowered_at = -math.inf
         self._succeeded_since_lowered = True
-        self._excuses = 0
+        self._recent_successes = 0
 
     @property
     def limit(self) -> int:
@@ -24,7 +26,7 @@ class Concurrency:
 
     def succeeded(self, calls: int) -> None:
         self._succeeded_since_lowered = True
-        self._excuses = min(self._excuses + calls, self.most * _SUCCESSES_PER_TIMEOUT)
+        self._recent_successes = min(self._recent_successes + calls, self.most * _SUCCESSES_PER_TIMEOUT)
         if self._limit < self._known_good:
             self._limit = min(self._limit + calls, self._known_good)
         elif self._limit < self.most:
@@ -34,15 +36,18 @@ class Concurrency:
         if sent_at < self._lowered_at:
             return
         self._limit = max(self._limit / 2, 1.0)
-        # Without a success between, this is an outage, which says nothing about the handler's capacity.
+        # Two drops with no success between are an outage, which says nothing about the handler's capacity.
         if self._succeeded_since_lowered:
             self._known_good = self._limit
         self._lowered_at, self._succeeded_since_lowered = now, False
 
     def timed_out(self, sent_at: float, now: float) -> None:
-        """A few timeouts among many successes are records that hang; with fewer slots they block more."""
-        if self._excuses >= _SUCCESSES_PER_TIMEOUT:
-            self._excuses -= _SUCCESSES_PER_TIMEOUT
+        """A few timeouts among many successes are no overload, but records that hang.
+
+        Lowering the limit then would only leave the healthy records fewer slots.
+        """
+        if self._recent_successes >= _SUCCESSES_PER_TIMEOUT:
+            self._recent_successes -= _SUCCESSES_PER_TIMEOUT
         else:
             self.throttled(sent_at, now)
 
@@ -74,7 +79,7 @@ class RetryBudget:
 
     def __init__(self, share: float, concurrency: int) -> None:
         self._earned_per_call = share / (1 - share) if share < 1 else None
-        self._most = 1 + concurrency * (self._earned_per_call or 0)
+        self._most = 1 + _SAVED_ROUNDS * concurrency * (self._earned_per_call or 0)
         self._earned = 0.0
 
     def allowed(self, late_ms: int) -> int:

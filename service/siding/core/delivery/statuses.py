@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
-from siding.core.outcomes import Cause, Failure
+from siding.core.call import Cause, Failure
 
 _CAUSES = {
     **dict.fromkeys((400, 413, 415, 422, 431), Cause.REJECTED),

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from siding.core.call import Cause
 from siding.core.dlq.dead_letter import DeadLetter, Named
-from siding.core.outcomes import Cause
 
 _CONVERTER_STAGES = (b"KEY_CONVERTER", b"VALUE_CONVERTER", b"HEADER_CONVERTER")
 _DECODING_FAULTS = (b"DeserializationException", b"SerializationException", b"ConversionException")

@@ -9,7 +9,7 @@ _BLOCK = 1024
 
 class Settlements:
     def __init__(self, marks: list[Settled]) -> None:
-        self._marks = [(mark, Offsets.of_edges(mark.edges())) for mark in marks]
+        self._marks = [(mark, mark.offsets()) for mark in marks]
         self._by_block: dict[int, list[tuple[Settled, Offsets]]] = {}
 
     def of(self, offset: int) -> list[Settled]:

@@ -7,13 +7,17 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec import Struct, msgpack
 
+from siding.core.offsets import Offsets, Steps, from_steps, to_steps
 from siding.core.record import TopicPartition
-from siding.core.spans import Steps, from_edges, from_steps, to_edges, to_steps
 
 # Brokers allow 4,096 bytes by default, and the client appends a NUL.
 MAX_CHARACTERS = 4095
 _PREFIX = "siding/1 "
 _MAX_INFLATED_BYTES = 1 << 20
+
+
+# The offset and the metadata of each partition that has a commit.
+Commits = dict[TopicPartition, tuple[int, str]]
 
 
 class Checkpoint(Struct, frozen=True):
@@ -44,7 +48,7 @@ def encode(checkpoint: Checkpoint, topic_id: str, limit: int = MAX_CHARACTERS) -
         checkpoint.open,
         to_steps(offset, sorted(checkpoint.crashed)),
         to_steps(offset, sorted(checkpoint.suspects)),
-        to_steps(offset, to_edges(checkpoint.finished)),
+        to_steps(offset, Offsets(checkpoint.finished).edges),
         checkpoint.held,
     )
     while True:
@@ -66,7 +70,7 @@ def decode(metadata: str, offset: int, topic_id: str) -> Checkpoint:
         return Checkpoint(offset)
     return Checkpoint(
         offset,
-        from_edges(from_steps(offset, stored.finished)),
+        Offsets.of_steps(offset, stored.finished).ranges(),
         stored.open,
         frozenset(from_steps(offset, stored.suspects)),
         frozenset(from_steps(offset, stored.crashed)),
@@ -77,6 +81,33 @@ def decode(metadata: str, offset: int, topic_id: str) -> Checkpoint:
 def in_hold(commits: Mapping[TopicPartition, tuple[int, str]], topic_id: str) -> set[TopicPartition]:
     """The partitions whose last commit says that their owner's route is in a hold."""
     return {tp for tp, (offset, metadata) in commits.items() if decode(metadata, offset, topic_id).held}
+
+
+def starting_point(
+    commit: tuple[int, str] | None, topic_id: str, extent: range, first_offset: int
+) -> tuple[Checkpoint, str | None]:
+    """Where a new owner starts, and why it does not trust the commit, if it does not.
+
+    `extent` is the offsets that the partition holds, and `first_offset` is the route's `start`.
+    """
+    afresh = Checkpoint(max(first_offset if first_offset <= extent.stop else 0, extent.start))
+    if commit is None:
+        return afresh, None
+    offset, metadata = commit
+    # Kafka drops a deleted topic's commits, but an instance that has not noticed yet commits again.
+    # A commit that names another cluster was mirrored from there, and its offset is valid.
+    written_for = topic_id_in(metadata, offset)
+    if written_for and written_for != topic_id and _cluster(written_for) == _cluster(topic_id):
+        return Checkpoint(extent.start), "it was made for an earlier topic of this name"
+    inherited = decode(metadata, offset, topic_id)
+    # The log was truncated. Going on from its end would pass over whatever was written since.
+    if max([offset, *(span.stop for span in inherited.finished[-1:])]) > extent.stop:
+        return (Checkpoint(offset) if offset <= extent.stop else afresh), "the log ends before it"
+    return inherited, None
+
+
+def _cluster(topic_id: str) -> str:
+    return topic_id.rpartition(":")[0]
 
 
 def topic_id_in(metadata: str, offset: int) -> str | None:

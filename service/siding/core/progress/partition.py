@@ -1,5 +1,7 @@
 """One partition, for as long as this process owns it."""
 
+from enum import Enum, IntEnum, auto
+
 from siding.core.progress.checkpoint import Checkpoint
 from siding.core.progress.offset_tracker import OffsetTracker
 from siding.core.progress.read_ahead import ReadAhead
@@ -8,19 +10,26 @@ from siding.core.record import Record, TopicPartition
 _NOTHING = Checkpoint(0)
 
 
-class Marks:
-    """What the commits say about records that may kill the handler. See siding.core.delivery.crash."""
+class Phase(IntEnum):
+    """A partition's life, in order. Only its group moves it on."""
 
-    def __init__(self, inherited: Checkpoint) -> None:
-        self.wary = inherited.open
-        self.wary_until: float | None = None
-        self.announced: set[int] = set()  # sent, or about to be, while wary
-        self.suspects = set(inherited.suspects)  # to be delivered alone
-        self.alone: set[int] = set()  # being delivered alone
-        self.crashed = set(inherited.crashed)  # killed the handler alone; no copy says so yet
+    OPENING = (
+        auto()
+    )  # not read until a commit marks it open, so that the next owner can tell if this one died
+    OPEN = auto()
+    DRAINING = auto()  # being given up: nothing new starts, and calls and copies under way are waited for
+    CLOSING = auto()  # waits for its last commit
+    CLOSED = auto()  # whatever still ends for it is ignored
 
-    def __bool__(self) -> bool:
-        return bool(self.wary or self.suspects or self.crashed)
+
+class Suspicion(Enum):
+    """How far a record is suspected of killing the handler. siding.core.delivery.crash has the rules."""
+
+    CLEAR = auto()
+    NAMED = auto()
+    SUSPECT = auto()
+    ALONE = auto()
+    CRASHED = auto()
 
 
 class Partition:
@@ -31,22 +40,33 @@ class Partition:
         inherited: Checkpoint = _NOTHING,
         read_ahead: ReadAhead | None = None,
     ) -> None:
-        """With only a place, it just says where a record was read."""
+        """With only `tp`, it just says where a record was read."""
         self.tp = tp
         self.topic, self.number = tp
         self.topic_id = topic_id
         self.offsets = OffsetTracker(inherited.offset, inherited.finished)
-        self.marks = Marks(inherited)
+        self.held_bytes = 0
+        # The group writes these.
+        self.phase = Phase.OPENING
         self.committed = Checkpoint(inherited.offset)  # the last one that the broker confirmed to this owner
-        self.active = True  # new work may start; false from the moment it is being given up
-        self.owned = True  # work that ends still counts
-        self.held = inherited.held  # its route is in a hold
+        self.committed_at = 0.0
+        # The route writes these.
         self.paused = False
         self.skips: list[range] = []  # offsets that an operator wants dead-lettered
-        self.busy = 0  # calls and copies under way
-        self.held_bytes = 0
+        # Crash isolation writes this. It has no entry for a record that is CLEAR.
+        self.suspicions: dict[int, Suspicion] = {}
         self._read_ahead = read_ahead or ReadAhead()
         self._read_ahead.partitions += 1
+
+    @property
+    def active(self) -> bool:
+        """Whether new work may start."""
+        return self.phase <= Phase.OPEN
+
+    @property
+    def owned(self) -> bool:
+        """Whether work that ends still counts."""
+        return self.phase is not Phase.CLOSED
 
     def take(self, records: list[Record], end: int, needed: bool) -> tuple[list[Record], bool]:
         """Takes what is new and fits, of records read up to `end`. Also says whether all of that did fit."""
@@ -63,6 +83,7 @@ class Partition:
         return self._read_ahead.worth_resuming(len(self.offsets.unfinished), self.held_bytes, needed)
 
     def finish(self, records: list[Record]) -> None:
+        """The records were handled, or the broker has confirmed their copies."""
         if self.owned:
             self.held_bytes -= self._read_ahead.free(len(records), self.offsets.finish(records))
 
@@ -75,29 +96,32 @@ class Partition:
     def is_skipped(self, record: Record) -> bool:
         return any(record.offset in skip for skip in self.skips)
 
-    def is_committed(self) -> bool:
-        """Whether the last commit surely still says all there is. Cheap, for partitions at rest."""
+    def is_at_rest(self, held: bool) -> bool:
+        """Whether the last commit surely still says all there is. Much cheaper than a checkpoint."""
         committed = self.committed
         return (
-            committed.open
-            and committed.offset == self.offsets.next
-            and committed.held == self.held
+            committed.offset == self.offsets.next
+            and self.phase is Phase.OPEN
+            and committed.held == held
             and not (committed.suspects or committed.crashed)
         )
 
-    def checkpoint(self, closing: bool = False) -> Checkpoint:
-        marks = self.marks
-        for offsets in (marks.announced, marks.suspects, marks.crashed):
-            offsets.difference_update([offset for offset in offsets if self.offsets.is_finished(offset)])
+    def checkpoint(self, held: bool = False) -> Checkpoint:
+        """What the next owner is to know. `held` says whether the route is in a hold."""
         offset, finished = self.offsets.progress()
-        suspects, crashed = frozenset(marks.suspects), frozenset(marks.crashed)
-        if not closing:
-            # Written for the next owner to read if this one dies: what is under way now is then to blame.
-            suspects, crashed = suspects | marks.announced, crashed | marks.alone
-        return Checkpoint(offset, finished, not closing, suspects, crashed, self.held)
+        self.suspicions = {
+            n: state for n, state in self.suspicions.items() if not self.offsets.is_finished(n)
+        }
+        # Only a last commit is followed by a clean release. Any other is read only if this process dies,
+        # and then the calls that are under way now may be what killed it.
+        is_open = self.phase is not Phase.CLOSING
+        suspects = [n for n, state in self.suspicions.items() if is_open or state is not Suspicion.NAMED]
+        blamed = (Suspicion.CRASHED, Suspicion.ALONE) if is_open else (Suspicion.CRASHED,)
+        crashed = [n for n, state in self.suspicions.items() if state in blamed]
+        return Checkpoint(offset, finished, is_open, frozenset(suspects), frozenset(crashed), held)
 
-    def disown(self) -> None:
-        self.active = self.owned = False
+    def close(self) -> None:
+        self.phase = Phase.CLOSED
         self._read_ahead.used -= self.held_bytes
         self._read_ahead.partitions -= 1
         self.offsets.unfinished.clear()

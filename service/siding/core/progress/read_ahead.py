@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from itertools import accumulate
+from operator import attrgetter
 
 from siding.core.record import Record
 
@@ -9,6 +10,8 @@ PARTITION_RECORDS = 10_000
 PROCESS_BYTES = 64 << 20
 RECORD_OVERHEAD = 400  # what Python needs to hold one, beside its own bytes
 _FREE_PER_HELD = 4
+
+_size = attrgetter("size")
 
 
 class ReadAhead:
@@ -32,6 +35,10 @@ class ReadAhead:
         room = max(self._share() - held_bytes, self._limit // 2 - self.used)
         if needed:
             room = max(room, (self._limit - self.used - _FREE_PER_HELD * held_bytes) // (_FREE_PER_HELD + 1))
+        cost = sum(map(_size, records)) + len(records) * RECORD_OVERHEAD
+        if cost <= room and held + len(records) <= self._partition_records:
+            self.used += cost
+            return records, cost
         costs = list(accumulate([record.size + RECORD_OVERHEAD for record in records], initial=0))
         count = max(min(bisect_left(costs, room), self._partition_records - held, len(records)), 0)
         self.used += costs[count]

@@ -9,10 +9,10 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, json
 
 from siding.core import headers
+from siding.core.call import Call, CallResult, Cause, Failure
 from siding.core.delivery.statuses import Statuses
 from siding.core.display import exact
-from siding.core.outcomes import CallResult, Cause, Failure
-from siding.core.record import Call, Record
+from siding.core.record import Record
 from siding.handlers.http.answer import Answer
 
 
@@ -51,7 +51,6 @@ _BLANKS = codecs.BOM_UTF8 + b" \t\r\n"
 
 class BatchForm:
     max_answer_bytes = 8 << 20
-    judges_by_answer_alone = False
     plainly_done: frozenset[int] = frozenset()
 
     def __init__(self, statuses: Statuses, configured_headers: Iterable[str]) -> None:
@@ -62,13 +61,13 @@ class BatchForm:
     def requests(self, head: bytes, calls: list[Call]) -> Iterator[bytes]:
         # Each is sent as soon as it is made, so that the application need not wait for all.
         for call in calls:
-            body = _encode({"records": [_item(record) for record in call]})
+            body = _encode({"records": [_item(record) for record in call.records]})
             yield b"%b%bContent-Length: %d\r\n\r\n%b" % (head, self._content_type, len(body), body)
 
     def judge(self, call: Call, answer: Answer) -> CallResult | None:
         statuses, refinement = self._statuses, answer.headers.get("siding-cause", "").lower()
         # An override such as 409: done speaks of one record, so a batch is narrowed down to find it.
-        if answer.status not in statuses.done or (answer.status >= 300 and len(call) > 1):
+        if answer.status not in statuses.done or (answer.status >= 300 and len(call.records) > 1):
             return statuses.failure(answer.status, answer.words, refinement, answer.retry_after)
         if answer.status >= 300 or not (body := answer.body):
             return None
@@ -80,8 +79,8 @@ class BatchForm:
             )
         failures = {}
         for failed in named:
-            if not 0 <= failed.index < len(call):
-                words = f"the answer names index {failed.index} in a batch of {len(call)}"
+            if not 0 <= failed.index < len(call.records):
+                words = f"the answer names index {failed.index} in a batch of {len(call.records)}"
                 return Failure(Cause.ERROR, words, 0, answer.status)
             if failed.status not in statuses.done:
                 words = failed.error or ""

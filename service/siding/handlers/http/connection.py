@@ -6,14 +6,12 @@ from typing import Protocol, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
-from siding.core.outcomes import CallResult, Cause, Failure, NoResponse
-from siding.core.record import Call
+from siding.core.call import Call, CallResult, Cause, Failure, NoResponse
 from siding.handlers.http.answer import Answer
 from siding.handlers.interface import Answers
 
 _NOT_HTTP = Failure(Cause.ERROR, "the answer is not valid HTTP")
 _ENDLESS_HEAD = Failure(Cause.ERROR, "the answer's headers are too long")
-_REMEMBERED, _REMEMBERED_BYTES = 32, 1024
 
 
 class Form(Protocol):
@@ -26,27 +24,16 @@ class Form(Protocol):
     def plainly_done(self) -> frozenset[int]:
         """The statuses that mean done, whatever else the answer says."""
 
-    @property
-    def judges_by_answer_alone(self) -> bool: ...
-
     def requests(self, head: bytes, calls: list[Call]) -> Iterable[bytes]: ...
 
     def judge(self, call: Call, answer: Answer) -> CallResult | None: ...
 
 
 class Pool:
-    def __init__(self) -> None:
+    def __init__(self, send_again: Callable[[Call], None]) -> None:
         self.open: set[Connection] = set()
         self.idle: list[Connection] = []  # the last one in is used first, so that spare ones can expire
-        # What recent answers meant. An application repeats a few, byte for byte until its Date changes.
-        self.meanings: dict[bytes, CallResult | None] = {}
-
-    def remember(self, answer: bytes, meaning: CallResult | None) -> None:
-        if len(self.meanings) >= _REMEMBERED:
-            self.meanings.clear()
-        # Retry-After may be a date, which means less with time.
-        if len(answer) <= _REMEMBERED_BYTES and not (isinstance(meaning, Failure) and meaning.retry_after):
-            self.meanings[answer] = meaning
+        self.send_again = send_again  # on a new connection
 
 
 class Connection(asyncio.Protocol):
@@ -63,7 +50,6 @@ class Connection(asyncio.Protocol):
         self._parser = HttpResponseParser(self)
         self.reused = False
         self._earlier, self._latest = bytearray(), b""  # the answer so far; most come in one piece
-        self._meaning: CallResult | None = None  # of the last whole answer
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -73,13 +59,8 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self.call is None:
             self.close()
-        elif data in self._pool.meanings and not self._earlier:
-            self._answered(self.call, self._pool.meanings[data])
-        else:
-            self._parse(data)
-
-    def _parse(self, data: bytes) -> None:
-        first_piece, self._latest = not self._earlier, data
+            return
+        self._latest = data
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade):
@@ -90,8 +71,6 @@ class Connection(asyncio.Protocol):
             if len(self._earlier) > self._max_answer_bytes:
                 answer = Answer(self._earlier)
                 self.close(answer if answer.status else _ENDLESS_HEAD)
-        elif first_piece and self in self._pool.open and self._form.judges_by_answer_alone:
-            self._pool.remember(data, self._meaning)
 
     def on_message_begin(self) -> None:
         """The start of an answer that nobody asked for would be read as the next call's."""
@@ -101,20 +80,20 @@ class Connection(asyncio.Protocol):
     def on_message_complete(self) -> None:
         parser, call = self._parser, self.call
         status = parser.get_status_code()
-        if call is not None and status >= 200:
-            if status in self._plainly_done:
-                self._meaning = None
-            elif status == 400 and self.reused and not parser.should_keep_alive():
-                # A server that left the last body unread takes it for the start of this request.
-                for record in call:
-                    record.needs_new_connection = True
-                self._meaning = NoResponse.ABORTED
-            else:
-                self._meaning = self._form.judge(call, Answer(self._earlier + self._latest))
-            self._earlier.clear()
-            self._answered(call, self._meaning)
-            if not parser.should_keep_alive():
-                self.close()
+        if call is None or status < 200:
+            return
+        if status in self._plainly_done:
+            self._answers.end(call, None)
+        elif status == 400 and self.reused and not parser.should_keep_alive():
+            # A server that left the last body unread takes it for the start of this request.
+            self._pool.send_again(call)
+        else:
+            self._answers.end(call, self._form.judge(call, Answer(self._earlier + self._latest)))
+        self._earlier.clear()
+        self.call, self.reused = None, True
+        self._pool.idle.append(self)
+        if not parser.should_keep_alive():
+            self.close()
 
     def eof_received(self) -> None:
         answer = Answer(self._earlier)
@@ -145,8 +124,3 @@ class Connection(asyncio.Protocol):
 
     def _dropped(self) -> NoResponse:
         return NoResponse.DROPPED_REUSED if self.reused else NoResponse.DROPPED
-
-    def _answered(self, call: Call, meaning: CallResult | None) -> None:
-        self._answers.end(call, meaning)
-        self.call, self.reused = None, True
-        self._pool.idle.append(self)

@@ -2,15 +2,16 @@
 
 import asyncio
 import ssl
-from collections.abc import Callable
+from collections.abc import Collection
+from functools import cache
 from urllib.parse import urlsplit
 
 from siding import clock, tasks
 from siding.config import models
 from siding.config.urls import address, credentials
+from siding.core.call import Call, Cause, Failure, NoResponse
 from siding.core.delivery.statuses import Statuses
-from siding.core.outcomes import Cause, Failure, NoResponse
-from siding.core.record import Call, Now, Record
+from siding.core.record import Now
 from siding.core.units import format_duration
 from siding.handlers.http.batch import BatchForm
 from siding.handlers.http.connection import Connection, Form, Pool
@@ -19,13 +20,15 @@ from siding.handlers.interface import Answers
 
 _CONNECT_TIMEOUT = 5.0
 _SLOW = 1.0
+# Loading the certificates takes long and much memory, so all routes share them.
+_tls_context = cache(ssl.create_default_context)
 
 
 class HttpHandler:
     def __init__(self, url: str, config: models.Handler, answers: Answers) -> None:
         parts = urlsplit(url)
         self._host, self._port = address(url)
-        self._tls = ssl.create_default_context() if parts.scheme == "https" else None
+        self._tls = _tls_context() if parts.scheme == "https" else None
         fields = {"Host": parts.netloc.rpartition("@")[2], **credentials(url)}
         lines = {name.lower(): f"{name}: {value}\r\n" for name, value in (fields | config.headers).items()}
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
@@ -35,7 +38,7 @@ class HttpHandler:
         self._timeout = config.timeout
         self._timed_out = Failure(Cause.TIMEOUT, f"no answer within {format_duration(config.timeout)}")
         self._answers = answers
-        self._pool = Pool()
+        self._pool = Pool(self._send_on_new_connection)
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -51,11 +54,18 @@ class HttpHandler:
         return None
 
     def send(self, calls: list[Call], now: Now) -> None:
-        self._write(calls, self._pool.idle, now)
+        idle = self._pool.idle
+        kept_alive: list[Call] = []
+        for call in calls:
+            if len(kept_alive) < len(idle) and not call.needs_new_connection:
+                kept_alive.append(call)
+            else:
+                self._send_on_new_connection(call)
+        self._write(kept_alive, idle, now)
 
-    def abort(self, unwanted: Callable[[Record], bool]) -> None:
+    def abort(self, calls: Collection[Call]) -> None:
         for connection in list(self._pool.open):
-            if any(map(unwanted, connection.call or ())):
+            if connection.call in calls:
                 connection.close()
 
     async def close(self) -> None:
@@ -66,20 +76,19 @@ class HttpHandler:
         head = b"%bSiding-Deadline: %d\r\n" % (self._head, now.wall_ms + self._timeout * 1000)
         deadline = now.steady + self._timeout
         for call, request in zip(calls, self._form.requests(head, calls), strict=True):
-            if connections and not call[0].needs_new_connection:
-                connection = connections.pop()
-                connection.call = call
-                connection.deadline = deadline
-                connection.write(request)
-            else:
-                tasks.spawn(self._send_on_new_connection(call))
+            connection = connections.pop()
+            connection.call = call
+            connection.deadline = deadline
+            connection.write(request)
         if self._timer is None:
             self._timer = self._loop.call_later(min(self._timeout, _SLOW), self._watch)
 
-    async def _send_on_new_connection(self, call: Call) -> None:
-        if call[0].needs_new_connection and self._pool.idle:
+    def _send_on_new_connection(self, call: Call) -> None:
+        tasks.spawn(self._connect_and_send(call))
+
+    async def _connect_and_send(self, call: Call) -> None:
+        if call.needs_new_connection and self._pool.idle:
             self._pool.idle[0].close()  # keeps the pool from growing
-        call[0].needs_new_connection = False
         try:
             connection = await self._connect()
         except OSError:

@@ -8,9 +8,8 @@ from urllib.parse import quote_from_bytes
 from msgspec import json
 
 from siding.core import headers
+from siding.core.call import Call, CallResult
 from siding.core.delivery.statuses import Statuses
-from siding.core.outcomes import CallResult
-from siding.core.record import Call
 from siding.handlers.http.answer import Answer
 
 _UNRESERVED = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~"
@@ -22,7 +21,6 @@ _digits = json.Encoder().encode
 
 class SingleForm:
     max_answer_bytes = 64 << 10
-    judges_by_answer_alone = True
 
     def __init__(self, statuses: Statuses, configured_headers: Iterable[str]) -> None:
         self.plainly_done = statuses.done
@@ -35,7 +33,8 @@ class SingleForm:
     def requests(self, head: bytes, calls: list[Call]) -> list[bytes]:
         requests, join = [], b"".join
         partition, first_attempt = None, b""
-        for (record,) in calls:
+        for call in calls:
+            (record,) = call.records
             key, value, history = record.key, record.value, record.history
             lines = self._header_lines(record.headers) if record.headers else self._without_headers
             if value is None:

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct, msgpack
 
 from siding.api import Record
-from siding.core.outcomes import Failure
+from siding.core.call import Failure
 
 _LENGTH_BYTES = 8
 _READ_BYTES = 1 << 18

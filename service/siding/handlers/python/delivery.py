@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Raw
 
+from siding.core.call import Call
 from siding.core.headers import UNREADABLE
-from siding.core.record import Call
 from siding.handlers.python.channel import Deliver
 
 
@@ -13,7 +13,8 @@ def delivery(first: int, calls: list[Call], schemas: dict[str, int]) -> Deliver:
     """`schemas` numbers the definitions that this worker has been sent."""
     records: list[Any] = []  # tuples, which the worker reads as `siding.Record`
     decode, new_schemas = [], []
-    for (record,) in calls:
+    for call in calls:
+        (record,) = call.records
         history, packed = record.history, record.headers
         headers = Raw(packed) if packed and packed != UNREADABLE else ()
         if record.schema is not None and record.value is not None:

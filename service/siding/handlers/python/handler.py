@@ -1,15 +1,15 @@
 """Keeps a route's workers running, and shares its calls among them."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import structlog
 
 from siding import clock, tasks
 from siding.config import models
-from siding.core.errors import SetupError
-from siding.core.outcomes import NoResponse
-from siding.core.record import Call, Now, Record
+from siding.core.call import Call, NoResponse
+from siding.core.errors import SetupError, SidingError
+from siding.core.record import Now
 from siding.handlers.interface import Answers
 from siding.handlers.python.worker import Worker
 
@@ -22,7 +22,10 @@ _START_POLL = 0.01
 
 
 class PythonHandler:
-    def __init__(self, config: models.Handler, answers: Answers) -> None:
+    def __init__(
+        self, config: models.Handler, answers: Answers, on_fault: Callable[[SidingError], None]
+    ) -> None:
+        self._on_fault = on_fault
         self._config = config
         self._answers = answers
         self._workers: list[Worker] = []  # also those that are starting or on their way out
@@ -55,9 +58,9 @@ class PythonHandler:
                 worker.send(calls[:room])
                 calls = calls[room:]
 
-    def abort(self, unwanted: Callable[[Record], bool]) -> None:
+    def abort(self, calls: Collection[Call]) -> None:
         for worker in self._workers:
-            worker.abort(unwanted)
+            worker.abort(calls)
 
     async def close(self) -> None:
         for keeper in self._keepers:
@@ -84,6 +87,8 @@ class PythonHandler:
                 worker.retire()  # it may hold a port or a lock that the import needs
                 if str(error) != self._start_error:
                     log.error("a worker cannot be replaced", handler=self._config.python, error=str(error))
+                if self._start_error and not any(other.taking for other in self._workers):
+                    self._on_fault(error)
                 self._start_error = str(error)
                 await asyncio.sleep(_RESTART_PAUSE)
             else:

@@ -7,16 +7,16 @@ so that its retry never overlaps it.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import count, takewhile
 
 import structlog
 
 from siding import clock, tasks
 from siding.config import models
+from siding.core.call import Call, CallResult, Cause, Failure, NoResponse
 from siding.core.errors import SetupError
-from siding.core.outcomes import CallResult, Cause, Failure, NoResponse
-from siding.core.record import Call, Record
+from siding.core.record import Record
 from siding.core.units import format_duration
 from siding.handlers.interface import Answers
 from siding.handlers.python.channel import Cancel, Done, Failed, Heard, Loaded, Report
@@ -79,8 +79,8 @@ class Worker:
         if self._timer is None:
             self._timer = self._loop.call_later(self._timeout, self._expire)
 
-    def abort(self, unwanted: Callable[[Record], bool]) -> None:
-        numbers = [n for n, call in self._calls.items() if n not in self._verdicts and unwanted(call[0])]
+    def abort(self, calls: Collection[Call]) -> None:
+        numbers = [n for n, call in self._calls.items() if n not in self._verdicts and call in calls]
         self._verdicts.update(dict.fromkeys(numbers, NoResponse.ABORTED))
         self._cancel(numbers)
 
@@ -93,7 +93,7 @@ class Worker:
 
     async def close(self) -> None:
         self.taking, self._exit_expected, self._loss = False, True, NoResponse.ABORTED
-        self.abort(lambda _: True)
+        self.abort(set(self._calls.values()))
         self._process.hang_up()
         await asyncio.wait([self._life], timeout=_GRACE)
         self._kill(NoResponse.ABORTED)
@@ -110,7 +110,7 @@ class Worker:
                     self._end(number, None)
             case Failed(number, failure, traceback):
                 if traceback and number not in self._verdicts:
-                    self._log_traceback(self._calls[number][0], traceback)
+                    self._log_traceback(self._calls[number].records[0], traceback)
                 self._end(number, failure)
             case Heard(numbers, unstoppable):
                 # Only now is it their own fault: until here, another call may have blocked them.
@@ -149,7 +149,7 @@ class Worker:
         self._process.read()
         sent_before = clock.now().steady - self._timeout
         cancelled = self._unheard.union(self._verdicts)
-        sent = [(call[0].sent_at, n) for n, call in self._calls.items() if n not in cancelled]
+        sent = [(call.sent_at, n) for n, call in self._calls.items() if n not in cancelled]
         late = [number for _, number in takewhile(lambda entry: entry[0] <= sent_before, sent)]
         self._cancel(late)
         self._timer = None

@@ -1,18 +1,20 @@
 """Makes the Kafka clients, with Siding's properties around the user's."""
 
+import hashlib
+import math
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from siding.core.errors import SetupError
 from siding.kafka.client import msk, properties
 from siding.kafka.client.log import ClientLog
 from siding.kafka.client.login import is_refusal, require_whole
 from siding.kafka.client.redaction import redact, secrets_of
-from siding.kafka.rebootstrap import AdminClient, Consumer, Producer
-from siding.kafka.tempo import Tempo
 
 Client = TypeVar("Client")
 
@@ -33,8 +35,21 @@ _CONSUMER = {
     "enable.partition.eof": True,
     "auto.offset.reset": "error",
 }
-_READER_DEFAULTS = {**Tempo().reader_properties, "fetch.queue.backoff.ms": 10, "fetch.error.backoff.ms": 100}
-_SESSION = {"session.timeout.ms": 10_000}
+_READER_DEFAULTS = {
+    "fetch.wait.max.ms": 100,
+    "fetch.queue.backoff.ms": 10,
+    "fetch.error.backoff.ms": 100,
+    # A reader is told its partitions, so it need not look for new ones.
+    "topic.metadata.refresh.interval.ms": 300_000,
+    # The client's own queue is outside the read-ahead, so it stays short.
+    "queued.min.messages": 10_000,
+    "queued.max.messages.kbytes": 4096,
+    "max.partition.fetch.bytes": 256 << 10,
+}
+_SESSION_MS, _HEARTBEAT_MS = 10_000, 1000
+_SESSION = {"session.timeout.ms": _SESSION_MS}
+# Beyond this many, waiting for the client's own timer is quicker than looking each topic up.
+_MOST_LOOKED_UP = 100
 _CLASSIC_DEFAULTS = {"partition.assignment.strategy": "cooperative-sticky", **_SESSION}
 _PRODUCER = {"enable.idempotence": True, "acks": "all", "allow.auto.create.topics": False}
 _PRODUCER_DEFAULTS = {
@@ -56,6 +71,7 @@ class ClientFactory:
         require_whole(self._properties)
         self._secrets = secrets_of(given)
         self.last_error: KafkaError | None = None  # why a connection failed, which a timeout does not say
+        self.troubled_at = -math.inf  # when a connection last failed
         self.refusal: str | None = None  # why a login was refused
         self._hooks: dict[str, object] = {"logger": ClientLog(self._hear), "error_cb": self._note_error}
         if self._tokens:
@@ -69,6 +85,20 @@ class ClientFactory:
     @property
     def cooperative(self) -> bool:
         return "cooperative" in self._properties.get("partition.assignment.strategy", "cooperative")
+
+    @property
+    def session_timeout(self) -> float:
+        """In seconds. Under the newer group protocol the brokers do not tell it, so it is assumed."""
+        given = self._properties.get("session.timeout.ms", "")
+        return (int(given) if given.isdecimal() else _SESSION_MS) / 1000
+
+    def static_id(self, name: str, topics: list[str]) -> str | None:
+        """The `group.instance.id` of one of the process's members, if the file asks for static membership."""
+        if not (instance := self._properties.get("group.instance.id")):
+            return None
+        # A classic group gives a known id its old assignment back, even if it now asks for other topics.
+        digest = hashlib.sha256(" ".join(topics if self._classic else []).encode() + name.encode())
+        return f"{instance}.{digest.hexdigest()[:12]}"
 
     def admin(self) -> AdminClient:
         return self._make(AdminClient, {}, {"allow.auto.create.topics": False})
@@ -87,20 +117,13 @@ class ClientFactory:
             _CONSUMER | {"group.id": group},
         )
 
-    def member(self, group: str, topic: str, drain_timeout: float, tempo: Tempo) -> Consumer:
+    def member(self, group: str, drain_timeout: float, static_id: str | None) -> Consumer:
         # The member does not poll while it waits for calls in flight.
         defaults: dict[str, Any] = {"max.poll.interval.ms": min(int(drain_timeout + 300) * 1000, 86_400_000)}
-        defaults["topic.metadata.refresh.interval.ms"] = 10 * tempo.heartbeat_ms
         if self._classic:
-            session = self._properties.get("session.timeout.ms", "")
-            heartbeat = tempo.heartbeat_ms
-            if session.isdecimal():
-                heartbeat = min(heartbeat, int(session) // 3 or 1)
+            heartbeat = min(_HEARTBEAT_MS, int(self.session_timeout * 1000) // 3 or 1)
             defaults |= _CLASSIC_DEFAULTS | {"heartbeat.interval.ms": heartbeat}
-        fixed = _CONSUMER | {"group.id": group}
-        if instance := self._properties.get("group.instance.id"):
-            # A process has several members in a group, one for each topic.
-            fixed["group.instance.id"] = f"{instance}.{topic}"
+        fixed = _CONSUMER | {"group.id": group} | ({"group.instance.id": static_id} if static_id else {})
         return self._make(Consumer, defaults, fixed)
 
     def rehearse(self) -> None:
@@ -110,7 +133,7 @@ class ClientFactory:
         stand_in = ClientFactory(properties.disconnected(self._properties))
         stand_in._hooks = {"log_level": 0, "error_cb": lambda _: None}
         stand_in.producer()
-        stand_in.member("rehearsal", "rehearsal", 0, Tempo()).close()
+        stand_in.member("rehearsal", 0, None).close()
         stand_in.reader("rehearsal").close()
 
     def _make(
@@ -125,6 +148,7 @@ class ClientFactory:
             raise SetupError(mistakes or f"kafka: {properties.explain(error, self._properties)}") from None
 
     def _note_error(self, error: KafkaError) -> None:
+        self.troubled_at = time.monotonic()
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self.last_error = KafkaError(error.code(), self._hear(error.str())[0])
 
@@ -137,20 +161,27 @@ class ClientFactory:
 
 
 class _PromptConsumer(Consumer):
-    """Looks a topic up before it is first assigned. The client would leave that to a timer of one second."""
+    """Looks a partition up when it is first assigned. The client would leave that to a timer."""
 
-    _looked_up: frozenset[str] = frozenset()
+    def __init__(self, properties: dict[str, Any]) -> None:
+        super().__init__(properties)
+        self._partition_counts: dict[str, int] = {}
 
     def assign(self, partitions: list[TopicPartition]) -> None:
-        self._look_up(partitions)
         super().assign(partitions)
+        self._look_up(partitions)
 
     def incremental_assign(self, partitions: list[TopicPartition]) -> None:
-        self._look_up(partitions)
         super().incremental_assign(partitions)
+        self._look_up(partitions)
 
     def _look_up(self, partitions: list[TopicPartition]) -> None:
-        for topic in {partition.topic for partition in partitions} - self._looked_up:
-            self._looked_up |= {topic}
+        counts = self._partition_counts
+        grown = {p.topic for p in partitions if p.topic in counts and p.partition >= counts[p.topic]}
+        new = {p.topic for p in partitions} - counts.keys()
+        for partition in partitions:
+            counts[partition.topic] = max(counts.get(partition.topic, 0), partition.partition + 1)
+        for topic in grown | (new if len(new) <= _MOST_LOOKED_UP else set()):
+            # The answer may queue behind an idle fetch. The client uses it though nobody waits for it.
             with suppress(KafkaException):
-                self.list_topics(topic, 1.0)
+                self.list_topics(topic, 0.001)

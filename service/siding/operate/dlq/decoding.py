@@ -10,8 +10,8 @@ from siding.config.models import Route, Schema
 from siding.core.display import Shown
 from siding.core.errors import SetupError
 from siding.core.record import Record
-from siding.schemas.guard import AvroGuard
 from siding.schemas.hardening import Excess, Hardened
+from siding.schemas.validator import AvroValidator
 
 _PATIENCE = 3.0
 _MAX_BYTES = 1 << 20
@@ -19,25 +19,25 @@ _MAX_BYTES = 1 << 20
 
 class Decoding:
     def __init__(self, route: Route, schema: Schema) -> None:
-        self._guard: AvroGuard | None = None
+        self._validator: AvroValidator | None = None
         self._unavailable_reason = ""
         self._schemas: dict[str, Hardened] = {}
         try:
-            self._guard = AvroGuard(route, schema)
+            self._validator = AvroValidator(route, schema)
         except SetupError as error:  # an operator need not have the schema's file
             self._unavailable_reason = str(error)
 
     async def show(self, record: Record) -> Shown | str:
         """The decoded value, or why there is none."""
-        if self._guard is None:
+        if self._validator is None:
             return self._unavailable_reason
         if len(record.value or b"") > _MAX_BYTES:
             return "a value over 1 MiB is not decoded"
-        checking = asyncio.ensure_future(self._guard.faults([record]))
+        checking = asyncio.ensure_future(self._validator.faults([record]))
         if not (await asyncio.wait([checking], timeout=_PATIENCE))[0]:
-            # The guard would wait for as long as the registry is down.
-            self._unavailable_reason, self._guard = (
-                self._guard.unavailable_reason or "the registry does not answer",
+            # The validator would wait for as long as the registry is down.
+            self._unavailable_reason, self._validator = (
+                self._validator.unavailable_reason or "the registry does not answer",
                 None,
             )
             checking.cancel()

@@ -5,9 +5,8 @@ from typing import Literal
 from uuid import uuid4
 
 from siding import clock
-from siding.core import spans
 from siding.core.dlq.dead_letter import DeadLetter
-from siding.core.offsets import Offsets
+from siding.core.offsets import Offsets, to_steps
 from siding.core.state import Settled
 from siding.operate.dlq.topic import Dlq
 
@@ -52,7 +51,7 @@ class Marker:
             key, offsets = self._growing[number]
             if len(offsets.edges) > _MAX_GROWING_EDGES:
                 del self._growing[number]
-            steps = spans.to_steps(0, offsets.edges)
+            steps = to_steps(0, offsets.edges)
             entries[key] = Settled(self._action, self._dlq.topic.id, number, steps, **admin.signature())
         self._unwritten.clear()
         self._written_at = clock.now().steady

@@ -1,17 +1,12 @@
 """Fetches the records that stubs stand for."""
 
-from collections import defaultdict
-
 from siding.core import headers
 from siding.core.dlq.dead_letter import DeadLetter
 from siding.core.dlq.foreign import SHARE_GROUP
-from siding.core.offsets import Offsets, rounds
-from siding.core.record import History, Record, TopicPartition
-from siding.core.stubs import is_origin
+from siding.core.record import History, Record
 from siding.operate.route_admin import RouteAdmin
 
 _CLOCK_SKEW_MS = 60_000
-_BRIDGED_GAP = 20
 _URL_SAFE = str.maketrans("+/", "-_")
 
 
@@ -28,21 +23,11 @@ def history_of(admin: RouteAdmin, letter: DeadLetter) -> History:
 async def fetch_origins(admin: RouteAdmin, stubs: list[DeadLetter]) -> list[Record | None]:
     """The record of each stub, with only the user's headers; None where it is no longer in Kafka."""
     histories = [history_of(admin, stub) for stub in stubs]
-    # Anyone can write a header, so a stub may only point into the route's own topics.
-    readable = {tp for topic in admin.topics.values() for tp in topic.tps()}
-    wanted: defaultdict[TopicPartition, Offsets] = defaultdict(Offsets)
-    for topic, partition, offset in sorted({(h.topic, h.partition, h.offset) for h in histories}):
-        if (tp := TopicPartition(topic, partition)) in readable:
-            wanted[tp].add(offset, offset + 1)
-    found = {}
-    for stretches in rounds(wanted, _BRIDGED_GAP):
-        for record in await admin.kafka.scanner.read(stretches):
-            if record.offset in wanted[record.partition.tp]:
-                headers.take_own(record)
-                found[*record.partition.tp, record.offset] = record
-    origins = [found.get((h.topic, h.partition, h.offset)) for h in histories]
+    origins = await admin.kafka.scanner.origins(histories, admin.topics.values())
+    for origin in filter(None, origins):
+        headers.take_own(origin)
     return [
-        origin if origin and (is_origin(origin, history) or _is_likely(admin, stub, origin)) else None
+        origin if origin and (history.is_origin(origin) or _is_likely(admin, stub, origin)) else None
         for stub, history, origin in zip(stubs, histories, origins, strict=True)
     ]
 

@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from itertools import islice, repeat
 
-from siding.core import spans
 from siding.core.dlq import foreign
 from siding.core.dlq.dead_letter import DeadLetter, DeadLetterId
 from siding.core.dlq.problems import Problem, Problems
@@ -80,7 +79,7 @@ class Search:
             candidates[number] = whole = Offsets(meant)
             if self._with_settled or not meant:
                 continue
-            unsettled = Offsets.of_edges(spans.to_edges(dlq.pending(number, range(start, stop))))
+            unsettled = Offsets(dlq.pending(number, range(start, stop)))
             if selection.ids:
                 unsettled = Offsets(span for span in meant if span.start in unsettled)
             if self._count_settled and selection.looks_inside:
@@ -121,8 +120,8 @@ class Search:
             {TopicPartition(dlq.topic.name, n): offsets for n, offsets in wanted.items()}, _BRIDGED_GAP
         )
         self.read, self.total = 0, sum(len(stretch) for stretches in plan for stretch in stretches.values())
-        clients, group = admin.kafka.clients, admin.names.own_group("read")
-        async with aclosing(read_letters(clients, group, plan, enough, self._selection.keys)) as lists:
+        factory, group = admin.kafka.factory, admin.names.own_group("read")
+        async with aclosing(read_letters(factory, group, plan, enough, self._selection.keys)) as lists:
             async for number, read, letters in lists:
                 if self.stopped:
                     return

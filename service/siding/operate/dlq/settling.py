@@ -14,8 +14,8 @@ from siding.core.dlq import foreign
 from siding.core.dlq.dead_letter import DeadLetter
 from siding.core.dlq.selection import Selection
 from siding.core.record import History, Record
-from siding.core.retry.policy import Copy
-from siding.kafka.confirmed import TooLarge, write_confirmed
+from siding.core.retry.forward import Copy
+from siding.kafka.errors import TooLarge
 from siding.operate.dlq.marker import Marker
 from siding.operate.dlq.origins import fetch_origins, history_of
 from siding.operate.dlq.search import Search
@@ -134,7 +134,7 @@ class Replay(Settling):
             self._account.replayed += len(letters)
             return
         await self._wait_for_turn(len(letters))
-        errors = await write_confirmed(self._admin.kafka, self.target.name, copies)
+        errors = await self._admin.kafka.producer.write_all(self.target.name, copies)
         confirmed = [letter for index, letter in enumerate(letters) if index not in errors]
         self._marker.add(confirmed)
         self._account.replayed += len(confirmed)

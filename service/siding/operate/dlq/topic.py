@@ -6,9 +6,8 @@ from typing import Self
 from siding.core.dlq.dead_letter import DeadLetter
 from siding.core.dlq.settlements import Settlements
 from siding.core.errors import SetupError, SidingError
-from siding.core.record import TopicPartition
+from siding.core.record import Topic, TopicPartition
 from siding.core.state import Settled
-from siding.kafka.cluster import Topic
 from siding.operate.route_admin import RouteAdmin
 
 

@@ -4,7 +4,7 @@ import traceback
 from datetime import timedelta
 
 from siding.api import Reject, Retry
-from siding.core.outcomes import Cause, Failure
+from siding.core.call import Cause, Failure
 from siding.handlers.python.channel import Failed
 
 _MAX_ERROR = 2000

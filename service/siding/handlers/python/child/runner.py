@@ -11,7 +11,7 @@ from functools import cache, partial
 from typing import Any
 
 from siding.api import Record
-from siding.core.outcomes import Cause, Failure
+from siding.core.call import Cause, Failure
 from siding.handlers.python.channel import Cancel, Deliver, Failed, Heard, Order
 from siding.handlers.python.child.failures import failed, last_line
 from siding.handlers.python.child.loading import Function, is_async

@@ -1,1 +1,0 @@
-"""Delivers records and moves the failed ones aside."""

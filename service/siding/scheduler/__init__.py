@@ -1,1 +1,0 @@
-"""Re-emits the records of the retry topics when they are due."""
