@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from statistics import median
 
 import psutil
+from confluent_kafka.admin import NewTopic
 
 from tests.faults.fleet import SOURCE, TIERS, handlers
 from tests.faults.journal import Journal
@@ -14,11 +15,14 @@ from tests.support.broker import Broker
 from tests.support.fates import fate
 from tests.support.instance import Instance
 from tests.support.process import ROOT, Child, free_port
-from tests.support.route import Route
-from tests.support.topics import Kafka
+from tests.support.route import DEFAULT_TIERS, Route
+from tests.support.tools import status
+from tests.support.topics import Kafka, Topic
 from tests.support.waiting import wait_until
 
 MOST_MEGABYTES = 400
+PATIENCE = 600  # Seconds. One broker takes minutes over thousands of topics.
+TOPICS_A_REQUEST = 500
 
 
 class Bench:
@@ -31,13 +35,32 @@ class Bench:
     def route(self, partitions, **settings):
         return Route(self.kafka.topic(partitions), self.kafka.name("group"), None, settings)
 
+    def routes(self, groups):
+        """A route of one partition for each entry, with all its topics made in bulk."""
+        routes = [Route(Topic(self.kafka, self.kafka.name("orders")), group, None, {}) for group in groups]
+        topics = []
+        for route in routes:
+            plain = route.source, *map(route.tier, DEFAULT_TIERS), route.due, route.dlq
+            topics += [NewTopic(topic.name, 1) for topic in plain]
+            topics.append(NewTopic(route.topic("state").name, 1, config={"cleanup.policy": "compact"}))
+        for start in range(0, len(topics), TOPICS_A_REQUEST):
+            batch = topics[start : start + TOPICS_A_REQUEST]
+            for future in self.kafka.admin.create_topics(batch, request_timeout=PATIENCE).values():
+                future.result()
+            # A topic is listed before the broker has made its log, and that is no part of a start-up.
+            last = Topic(self.kafka, batch[-1].topic)
+            wait_until(last.end_offsets, PATIENCE)
+        return routes
+
     @contextmanager
     def siding(self, *routes):
         handler = {"handler": {"url": f"http://127.0.0.1:{self.port}/records"}}
         config = {"kafka": self.kafka.settings, "routes": [handler | route.config() for route in routes]}
         instance = Instance(self._directory / "siding.yaml", config, env=SOURCE)
         with closing(instance.process):
-            yield instance.wait_until_ready()
+            ready = f"http://127.0.0.1:{instance.port}/readyz"
+            wait_until(lambda: instance.check_alive() or status(ready) == 200, PATIENCE)
+            yield instance
             instance.stop()
         instance.check_log()
 
@@ -45,7 +68,7 @@ class Bench:
 @contextmanager
 def bench_in(directory):
     port = free_port()
-    with Broker(directory / "broker", heap="1g") as broker:
+    with Broker(directory / "broker", heap="2g") as broker:
         command = [sys.executable, "-m", "tests.faults.server", directory, port]
         with closing(Child(command, directory / "server.log", cwd=ROOT)):
             yield Bench(directory, Kafka(broker.bootstrap), port)
@@ -100,7 +123,7 @@ def idle(bench):
     routes = [bench.route(50) for _ in range(20)]
     with bench.siding(*routes) as instance:
         for route in routes:
-            route.due.wait_for_owners(route.group, 1)
+            route.source.wait_for_owners(route.group, 1)
         origins = [route.source.produce() for route in routes]
         wait_until(lambda: len(bench.journal.calls()) == len(origins))
         time.sleep(10)
@@ -110,6 +133,51 @@ def idle(bench):
         share = process.cpu_percent()
     print(f"processor: {share:.1f}% of a core")
     assert share < 5
+
+
+def routes(bench):
+    """1,000 routes of one group: a record through each, a retry through every tenth, then nothing."""
+    threads, share = _many(bench, [bench.kafka.name("group")] * 1000)
+    assert threads < 100
+    assert share < 10
+
+
+def groups(bench):
+    """100 routes of 100 groups: a record through each, a retry through every tenth, then nothing."""
+    _many(bench, [bench.kafka.name("group") for _ in range(100)])
+
+
+def _many(bench, groups):
+    """Asserts the memory. Returns the most threads seen, and the percentage of a core used when idle."""
+    routes = bench.routes(groups)
+    for number, route in enumerate(routes):
+        bench.kafka.producer.produce(route.source.name, fate("ok" if number % 10 else "error ok"))
+    assert bench.kafka.producer.flush(PATIENCE) == 0
+    sources, threads, launched = {route.source.name for route in routes}, [], time.monotonic()
+    with bench.siding(*routes) as instance:
+        print(f"start-up: ready after {time.monotonic() - launched:.1f} s")
+        process = psutil.Process(instance.process.pid)
+
+        def all_done():
+            instance.check_alive()
+            threads.append(process.num_threads())
+            return {call.origin[0] for call in bench.journal.calls() if call.outcome == "done"} == sources
+
+        wait_until(all_done, PATIENCE)
+        last = max(call.started for call in bench.journal.calls() if call.attempt == 1)
+        print(f"start-up: every route has delivered after {last - launched:.1f} s")
+        # The page is built in memory, so a scrape belongs to the peak.
+        code, page = instance.get("/metrics")
+        assert code == 200
+        print(f"metrics: {len(page) / 2**20:.1f} MB")
+        time.sleep(10)
+        process.cpu_percent()
+        try:
+            _watch(instance, seconds=30)
+        finally:
+            share, most_threads = process.cpu_percent(), max(*threads, process.num_threads())
+            print(f"threads: {most_threads:,}; processor: {share:.1f}% of a core")
+    return most_threads, share
 
 
 def _watch(instance, seconds):
@@ -124,4 +192,4 @@ def _watch(instance, seconds):
     return samples
 
 
-CASES = {case.__name__: case for case in (idle, backlog, tier, steady)}
+CASES = {case.__name__: case for case in (idle, routes, groups, backlog, tier, steady)}
