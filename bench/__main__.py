@@ -15,7 +15,7 @@ from rich.console import Console
 
 from bench import builds, dead_letters, report
 from bench.processes import BenchError
-from bench.rows import JVM_PEERS, MAIN, WIDE
+from bench.rows import JVM_PEERS, MAIN, RELEASED, WIDE
 from bench.run import run
 from bench.systems import SYSTEMS
 from bench.topics import Topics
@@ -55,16 +55,20 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
 
     A cell has the median of the rounds, above their range. CPU and memory are sums over the system's
     processes. A retry is due 5 s after the application failed it.
+
+    The system `released` is Siding's last release. It runs only when --systems names it, and then on
+    every row but dlq.
     """
+    systems = systems or [system for system in SYSTEMS if system != RELEASED]
     rows += [ROWS[name].against for name in rows if name in ROWS and ROWS[name].against not in (None, *rows)]
     chosen = [ROWS[name] for name in rows if name in ROWS] if rows else WIDE if wide else MAIN
-    with_dlq = (dead_letters.NAME in rows if rows else not wide) and "siding" in (systems or SYSTEMS)
+    with_dlq = (dead_letters.NAME in rows if rows else not wide) and "siding" in systems
     plan = [
         (turn, row, system)
         for turn in range(rounds or max((row.rounds for row in chosen), default=0))
         for row in chosen
-        for system in ("siding", *row.peers)
-        if turn < (rounds or row.rounds) and system in (systems or SYSTEMS)
+        for system in ("siding", RELEASED, *row.peers)
+        if turn < (rounds or row.rounds) and system in systems
     ]
     if not (plan or with_dlq):
         raise click.UsageError("None of these systems runs on these rows.")
@@ -85,9 +89,12 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
             Console(width=110).print(dead_letters.table(results[dead_letters.NAME]))
         if json_file:
             ratios = {row.name: report.ratios(row, results) for row in measured}
-            json.dump(
-                {"machine": machine, "scale": scale, "rounds": results, "ratios": ratios}, json_file, indent=2
-            )
+            everything = {"machine": machine, "scale": scale, "rounds": results, "ratios": ratios}
+            if RELEASED in systems:
+                everything["over_released"] = {
+                    row.name: report.over_released(row, results) for row in measured
+                }
+            json.dump(everything, json_file, indent=2)
 
 
 def measure(plan, with_dlq, kafka, scale, results):
@@ -96,7 +103,6 @@ def measure(plan, with_dlq, kafka, scale, results):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
     with broker(kafka) as bootstrap, (topics := Topics(bootstrap)).admin:
-        topics.wake_coordinator()
         for turn, row, system in plan:
             figures = run(row, system, topics, scale)
             results.setdefault(row.name, {}).setdefault(system, []).append(figures)

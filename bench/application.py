@@ -6,7 +6,6 @@ import ssl
 import sys
 from collections import deque
 from contextlib import suppress
-from itertools import count
 from time import monotonic
 from types import SimpleNamespace
 
@@ -20,7 +19,6 @@ from bench.tally import NUMBER
 HANDLED = b"HTTP/1.1 204 No Content\r\n\r\n"
 FAILED = b"HTTP/1.1 500 Internal Server Error\r\nContent-Length: 0\r\n\r\n"
 PARTLY = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
-IDS = count()
 
 
 class Record(msgspec.Struct, gc=False):
@@ -70,16 +68,12 @@ class SlowAnswers:
 class Connection(asyncio.Protocol):
     def __init__(self, job, slow):
         self.batches = job.batches
-        self.request_ids = job.request_ids
         self.slow = slow
         self.body = b""
         self.data_received = httptools.HttpRequestParser(self).feed_data
 
     def connection_made(self, transport):
-        def write_with_id(answer):
-            transport.write(answer.replace(b"\r\n", b"\r\nX-Request-Id: %d\r\n" % next(IDS), 1))
-
-        self.write = write_with_id if self.request_ids else transport.write
+        self.write = transport.write
 
     def on_body(self, part):
         if self.batches or len(self.body) < NUMBER.stop:  # Of a single record, only its number is read.

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from bench.processes import ROOT, BenchError
+from tests.support.released import released_siding
 
 PEERS = ROOT / "bench" / "peers"
 CACHE = ROOT / ".cache" / "bench"
@@ -64,6 +65,15 @@ def faststream():
         home, [pins], [sys.executable, "-m", "venv", home], [home / "bin/pip", "install", "-q", "-r", pins]
     )
     return home / "bin/python"
+
+
+@cache
+def released():
+    """Returns the last release's command."""
+    try:
+        return released_siding()
+    except RuntimeError as error:
+        raise BenchError(f"Cannot run the release: {error}") from None
 
 
 def _build(target, inputs, *commands):

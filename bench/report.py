@@ -5,7 +5,7 @@ from statistics import median
 from rich import box
 from rich.table import Table
 
-from bench.rows import CEILING
+from bench.rows import CEILING, RELEASED
 
 RATE = "records_a_second"
 COLUMNS = {
@@ -39,8 +39,17 @@ def ratios(row, results):
         system: median(values(runs, RATE))
         for system, runs in results.get(row.against or row.name, {}).items()
     }
-    peers = sorted(rates.keys() - {"siding", CEILING}, key=rates.get)
+    peers = sorted(rates.keys() - {"siding", RELEASED, CEILING}, key=rates.get)
     return {f"{other} on {row.against or row.name}": own / rates[other] for other in peers[-1:]}
+
+
+def over_released(row, results):
+    """Siding's median over the release's, for each figure that both have."""
+    own, released = (results[row.name].get(system, []) for system in ("siding", RELEASED))
+    pairs = {name: (values(own, name), values(released, name)) for name in COLUMNS}
+    return {
+        name: median(new) / median(old) for name, (new, old) in pairs.items() if new and old and median(old)
+    }
 
 
 def table(row, results):
@@ -59,6 +68,10 @@ def table(row, results):
         grid.add_column(COLUMNS[name][0], justify="right")
     for system, rounds in systems.items():
         grid.add_row(system, *(_cell(values(rounds, name), COLUMNS[name][1]) for name in shown))
+    if changes := over_released(row, results):
+        grid.add_row(
+            f"siding/{RELEASED}", *(f"{changes[name]:.2f}" if name in changes else "" for name in shown)
+        )
     return grid
 
 

@@ -6,6 +6,7 @@ RETRY_DELAY = 5
 
 JVM_PEERS = ("spring", "parallel-consumer")
 CEILING = "bare"  # Runs like a peer, but is none.
+RELEASED = "released"  # Siding's last release: no peer either, and run only when it is named.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,6 @@ class Row:
     failing: float = 0  # The share of records that fail once.
     batch: int = 1
     https: bool = False
-    request_ids: bool = False  # No two answers are alike.
     application: str = "application"  # The module that serves HTTP.
     function: str | None = None  # A name in functions.py, called in place of the HTTP application.
     beside: bool = False
@@ -94,7 +94,6 @@ WIDE = [
     *wide("https", "https", how={"https": True}),
     *wide("avro", "Avro checking on", avro=True),
     *wide("fastapi", "FastAPI as the application", 10_000, how={"application": "framework"}),
-    *wide("request-ids", "No two answers alike", how={"request_ids": True}),
     failing("10kB", "10 kB values", Source(400_000, value_bytes=10_000)),
     failing("headers", "Ten headers", Source(1_000_000, headers=10)),
     failing("20-routes", "20 routes", Source(1_000_000, topics=20)),

@@ -47,7 +47,7 @@ def staged(row, topics, directory, environment):
 
 @contextmanager
 def _application(job, environment):
-    settings = {"batches": job.row.batch > 1, "request_ids": job.row.request_ids, "certificate": None}
+    settings = {"batches": job.row.batch > 1, "certificate": None}
     if job.row.https:
         authority = trustme.CA()
         settings["certificate"] = str(job.directory / "server.pem")

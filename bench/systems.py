@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from bench import builds
-from bench.rows import CEILING, JVM_PEERS, RETRY_DELAY, Row
+from bench.rows import CEILING, JVM_PEERS, RELEASED, RETRY_DELAY, Row
 from bench.topics import SCHEMA
 
+SIDING = Path(sys.executable).with_name("siding")
 HEAPS = {"spring": "512m", "parallel-consumer": "1g"}
 
 
@@ -25,7 +26,7 @@ class Job:
     port: int | None = None
 
 
-def siding(job):
+def siding(job, program=SIDING):
     row = job.row
     route = {"group": job.group, "tiers": [f"{RETRY_DELAY}s"], "jitter": 0}
     if row.beside:
@@ -44,7 +45,11 @@ def siding(job):
     }
     file = job.directory / "siding.yaml"
     file.write_text(json.dumps(config, indent=2))
-    return [Path(sys.executable).with_name("siding"), "run", "-c", file]
+    return [program, "run", "-c", file]
+
+
+def released(job):
+    return siding(job, builds.released())
 
 
 def _free_port():
@@ -84,6 +89,7 @@ def bare(job):
 
 SYSTEMS = {
     "siding": siding,
+    RELEASED: released,
     **{name: partial(java, name) for name in JVM_PEERS},
     "faststream": faststream,
     "faststream-lists": partial(faststream, lists=True),

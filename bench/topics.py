@@ -7,7 +7,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 import fastavro
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from bench.tally import NUMBER
@@ -83,12 +83,6 @@ class Topics:
         if names:
             for deleted in self.admin.delete_topics(list(names)).values():
                 deleted.result()
-
-    def wake_coordinator(self):
-        """A new broker sets up its offsets topic at the first request, which no system should wait for."""
-        consumer = Consumer({"bootstrap.servers": self.bootstrap, "group.id": "siding-bench"})
-        consumer.committed([TopicPartition("siding-bench", 0)], timeout=60)
-        consumer.close()
 
     def filled(self, source):
         """The names of the source's topics. Complete ones from an earlier run are used again."""
