@@ -72,6 +72,22 @@ tests:
         eval_time: 6m
         exp_samples: [{labels: '{alertname="SidingRouteHeld",owner="pay"}', value: 1}]
 
+  - name: a route that one instance has stopped fires once that lasts, though another runs it
+    interval: 1m
+    input_series:
+      - *route
+      - *running
+      - {series: 'siding_route_state{group="g",topic="t",state="stopped",instance="a"}', values: 0+0x10}
+      - {series: 'siding_route_state{group="g",topic="t",state="stopped",instance="b"}', values: 0 1 0 0 1 1 1 0}
+      - *lag
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m}
+      - {expr: *firing, eval_time: 4m}
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="SidingRouteStopped",owner="pay"}', value: 1}]
+      - {expr: *firing, eval_time: 7m}
+
   - name: a forgotten pause
     interval: 1m
     input_series:

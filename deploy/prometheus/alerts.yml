@@ -91,6 +91,16 @@ groups:
           summary: '{{ $labels.topic }}:{{ $labels.group }}: an instance cannot reach its handler or schema registry'
           runbook_url: docs/runbook.md#sidingrouteunreachable
 
+      - alert: SidingRouteStopped
+        expr: |
+          (max by (namespace, group, topic) (siding_route_state{state="stopped"}) == 1)
+          * on (namespace, group, topic) group_left (owner) siding:route_owner
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.topic }}:{{ $labels.group }}: an instance has stopped the route; siding status or its log says why'
+          runbook_url: docs/runbook.md#sidingroutestopped
+
       - alert: SidingRoutePaused
         expr: |
           (max by (namespace, group, topic) (siding_route_state{state="paused"}) == 1)
@@ -101,7 +111,7 @@ groups:
           summary: '{{ $labels.topic }}:{{ $labels.group }}: paused for over an hour'
           runbook_url: docs/runbook.md#sidingroutepaused
 
-      # Only routers have a state, so a scheduler that runs on alone does not hide this.
+      # A scheduler has a state only while it is stopped, so one that runs on alone does not hide this.
       - alert: SidingRouteGone
         expr: |
           max by (namespace, group, topic, owner) (last_over_time(siding_route_info[6h]))
