@@ -76,6 +76,17 @@ def test_a_deleted_due_topic_is_made_again(new_route, siding):
     assert other.app.repeats() == set()
 
 
+def test_a_former_tier_can_be_deleted_without_a_stop(new_route, siding):
+    route = new_route()
+    former = route.tier("5m").create()
+    instance = siding(route)
+    wait_until(lambda: instance.samples("siding_retry_overdue_seconds", queue="5m"))
+
+    with undisturbed(instance, route):
+        delete(former)
+        wait_until(lambda: not instance.samples("siding_retry_overdue_seconds", queue="5m"))
+
+
 def test_a_route_stops_alone_while_its_module_cannot_be_imported(new_route, new_app, siding, tmp_path):
     route, other = in_one_group(new_route(app=new_app("python")), new_route(partitions=2))
     with module_of(route).open("a") as module:

@@ -126,6 +126,35 @@ def test_a_static_member_that_restarts_with_a_new_tier_reads_it(kafka, new_route
     route.app.wait_until_done([origin])
 
 
+def test_a_static_member_keeps_its_partitions_through_a_restart(kafka, new_route, siding):
+    route = new_route(partitions=4)
+    pods = [{"group.instance.id": kafka.name("pod"), "session.timeout.ms": 30_000} for _ in range(2)]
+    first, second = (siding(route, kafka=pod) for pod in pods)
+    shares = sorted(map(sorted, route.wait_for_owners(2).values()))
+
+    first.stop()
+    stays(lambda: sorted(map(sorted, route.source.owners(route.group).values())), shares)
+    before = len(second.events(event="partitions assigned", group=route.group))
+    siding(route, kafka=pods[0])
+    route.app.wait_until_done(route.source.produce_many([b"ok"] * 4))
+    assert len(second.events(event="partitions assigned", group=route.group)) == before
+
+
+def test_a_static_member_that_restarts_without_a_route_gives_its_partitions_up(kafka, new_route, siding):
+    route, other = in_one_group(new_route(), new_route())
+    static = {"group.instance.id": kafka.name("pod"), "session.timeout.ms": 30_000}
+    first = siding(other, route, kafka=static)
+    route.wait_for_owners(1)
+    first.kill()
+
+    route.app.kill()
+    siding(other, route, kafka=static)
+    wait_for(lambda: [len(r.source.owners(r.group)) for r in (other, route, other)], [1, 0, 1])
+    route.app.start()
+    for each in (route, other):
+        wait_for_a_retry_to_pass(each)
+
+
 class RestartingAtOnce(Responder):
     """Closes every connection once two calls are in flight, as an exit does, but goes on listening."""
 

@@ -39,6 +39,8 @@ class Cluster(AdminRequests):
         super().__init__(factory)
         self.known: dict[str, Topic] = {}  # as last described
         self._id = ""
+        self._listing: asyncio.Task[ClusterMetadata] | None = None
+        self._commit_requests: dict[str, tuple[set[TopicPartition], asyncio.Task[Commits]]] = {}
 
     async def describe(
         self, names: Collection[str], denied: dict[str, NoPermission] | None = None
@@ -68,21 +70,16 @@ class Cluster(AdminRequests):
             if tp.partition not in topic.leaderless
         ]
 
-    def outgrown(self, tps: Collection[TopicPartition]) -> set[str]:
-        """The topics that had no such partition when they were last described."""
-        return {
-            tp.topic
-            for tp in tps
-            if tp.topic in self.known and tp.partition >= self.known[tp.topic].partitions
-        }
-
     async def names_brokers(self, topic: str) -> bool:
         """Whether the cluster names any broker. The topic need not exist."""
         return bool((await self._metadata(topic)).brokers)
 
     async def topic_names(self) -> list[str]:
         """Every topic that the user may see."""
-        return list((await self._metadata(None)).topics)
+        # `status` asks for each of its routes at once, and one answer serves them all.
+        if self._listing is None or self._listing.done():
+            self._listing = asyncio.create_task(self._metadata(None))
+        return list((await asyncio.shield(self._listing)).topics)
 
     async def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
         """Of each topic, the settings that Siding looks at."""
@@ -167,14 +164,26 @@ class Cluster(AdminRequests):
         return offsets
 
     async def committed(self, group: str, tps: Collection[TopicPartition]) -> Commits:
-        """The offset and metadata of each partition that has a commit."""
+        """Each request takes a new consumer, so those about one group that come together are joined."""
+        if not tps:
+            return {}
+        if group not in self._commit_requests:
+            self._commit_requests[group] = set(), asyncio.create_task(self._read_commits(group))
+        asked, reading = self._commit_requests[group]
+        asked.update(tps)
+        found = await asyncio.shield(reading)
+        return {tp: found[tp] for tp in tps if tp in found}
+
+    async def _read_commits(self, group: str) -> Commits:
+        await asyncio.sleep(0.005)
+        tps, _ = self._commit_requests.pop(group)
 
         def ask() -> Commits:
             with closing(self._factory.reader(group)) as consumer:
                 return commits.read(consumer, tps)
 
         try:
-            return await asyncio.to_thread(ask) if tps else {}
+            return await asyncio.to_thread(ask)
         except KafkaException as exception:
             raise self._error(f"read the offsets of the group {group}", exception.args[0]) from None
 

@@ -16,7 +16,7 @@ _TIMEOUT = 5.0
 _RETRY_SECONDS = 0.1
 # With the longest metadata, this many fit into the one record batch in which the broker stores a commit.
 _AT_ONCE = 200
-_OF_ONE_TOPIC = ("UNKNOWN_TOPIC_OR_PART", "UNKNOWN_TOPIC_ID", "TOPIC_AUTHORIZATION_FAILED")
+OF_ONE_TOPIC = ("UNKNOWN_TOPIC_OR_PART", "UNKNOWN_TOPIC_ID", "TOPIC_AUTHORIZATION_FAILED")
 
 
 def read(consumer: Consumer, tps: Collection[TopicPartition]) -> Commits:
@@ -39,7 +39,7 @@ def write(consumer: Consumer, commits: Commits) -> dict[TopicPartition, KafkaErr
         part = parts.pop()
         if (error := _store(consumer, [ClientPartition(*tp, *commits[tp]) for tp in part])) is None:
             continue
-        if error.name() not in _OF_ONE_TOPIC:
+        if error.name() not in OF_ONE_TOPIC:
             return errors | {tp: error for unsent in (part, *parts) for tp in unsent}
         if part[0].topic == part[-1].topic:
             errors |= dict.fromkeys(part, error)

@@ -47,7 +47,7 @@ class Recipient(Protocol):
 
 @dataclass(eq=False)
 class FetchPosition:
-    """One spell of fetching a partition. What the client still delivers of an earlier spell is dropped."""
+    """A partition from a `start` to its `stop`. What the client delivers after the stop is dropped."""
 
     partition: Partition
     recipient: Recipient

@@ -8,9 +8,11 @@ passed over moves to a fetcher that takes more, until it is next stopped.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from confluent_kafka import Consumer
 
+from siding.core.errors import SetupError
 from siding.core.progress.partition import Partition
 from siding.kafka.fetcher import Fetcher, FetchPosition, Recipient
 
@@ -55,5 +57,7 @@ class FetcherPool:
         return fetcher
 
     def _move_to_large(self, position: FetchPosition) -> None:
-        self.stop(position.partition)
-        self.start(position.partition, position.recipient, large=True)
+        ordinary = self._of[position.partition]
+        with suppress(SetupError):  # a certificate's file is being replaced; the partition will come up again
+            self.start(position.partition, position.recipient, large=True)
+            ordinary.stop(position.partition)

@@ -65,6 +65,7 @@ _REFUSALS = {
 }
 # The client has no way to wake a thread, so it is polled: often while the group is changing.
 _IDLE_POLL, _BUSY_POLL, _BUSY_SECONDS = 0.5, 0.005, 3.0
+_SETTLE_SECONDS = 0.25
 
 
 class GroupListener(Protocol):
@@ -87,27 +88,34 @@ class GroupConsumer:
     def __init__(
         self, factory: ClientFactory, group: str, name: str, drain_timeout: float, listener: GroupListener
     ) -> None:
-        """`name` tells it from other members that share this process's `group.instance.id`."""
         self._group = group
         self._cooperative = factory.cooperative
-        self._static_id = partial(factory.static_id, name)
-        self._new_consumer = partial(factory.member, group, drain_timeout)
+        self._is_static = factory.is_static_and_classic
+        self._new_consumer = partial(factory.member, group, name, drain_timeout)
         self._listener = listener
         self._loop = asyncio.get_running_loop()
         self._requests: SimpleQueue[tuple[Callable[[], object], Future[Any]]] = SimpleQueue()
         self._wanted: list[str] = []
-        self._replace = self._closing = False
-        # Only the thread uses the rest.
-        self._id = self._static_id([])
-        self._consumer = self._new_consumer(self._id)
+        self._subscribe_at = 0.0
+        self._replace = self._closing = self._keeps_subscription = False
+        self._consumer = self._new_consumer()
         self._subscribed: list[str] = []
-        self._assigned: set[TopicPartition] = set()
+        self._may_be_outdated = self._is_static  # its first assignment; see `_check_first_assignment`
+        self._detour: list[str] | None = None
         self._changed_at = 0.0
         self._ended = tasks.spawn_thread("member", self._run)
 
     def subscribe(self, topics: list[str]) -> None:
-        self._wanted = topics
-        self._nudge()
+        if not self._keeps_subscription:
+            # A static member waits for routes that are about to join too, to get its old place back.
+            self._subscribe_at = time.monotonic() + (_SETTLE_SECONDS if self._may_be_outdated else 0)
+            self._wanted = topics
+            self._changed_at = time.monotonic()
+            self._nudge()
+
+    def keep_subscription(self) -> None:
+        """For the process's stop. By unsubscribing, a static member would give up its place in the group."""
+        self._keeps_subscription = True
 
     def replace(self) -> None:
         self._replace = True
@@ -147,8 +155,9 @@ class GroupConsumer:
             if self._replace:
                 self._on_lost([])
                 self._renew()
-            if self._wanted != self._subscribed:
-                self._resubscribe(self._wanted)
+            topics = self._wanted if self._detour is None else self._detour
+            if topics != self._subscribed and time.monotonic() >= self._subscribe_at and not self._replace:
+                self._resubscribe(topics)
             self._poll(0)
         self._consumer.close()
 
@@ -171,32 +180,37 @@ class GroupConsumer:
 
     def _resubscribe(self, topics: list[str]) -> None:
         self._changed_at = time.monotonic()
-        new_id = self._static_id(topics) if topics else self._id
-        if self._subscribed and (not topics or new_id != self._id):
-            self._consumer.unsubscribe()
-            self._subscribed = []
-        if new_id != self._id:
-            # A static member leaves its group only by unsubscribing, which closing would cut short.
-            while self._assigned:
-                self._poll(_IDLE_POLL)
-            self._id = new_id
-            self._renew()
-        if topics and not self._replace:
+        self._subscribed = topics
+        if topics:
             assign, revoke, lose = (
                 partial(self._guarded, callback)
                 for callback in (self._on_assign, self._on_revoke, self._on_lost)
             )
             self._consumer.subscribe(topics, on_assign=assign, on_revoke=revoke, on_lost=lose)
-            self._subscribed = topics
+        else:
+            self._consumer.unsubscribe()
+            # A new subscription would cancel the leaving, unless that is under way by then.
+            self._detour, self._subscribe_at = None, time.monotonic() + _SETTLE_SECONDS
+
+    def _check_first_assignment(self, assigned: set[str]) -> None:
+        """A classic group gives a static member that restarts its old assignment, whatever it subscribes to.
+
+        So if the two differ, the member makes the group rebalance. It subscribes to only what it was given
+        until the next assignment, or else it leaves for a moment.
+        """
+        self._may_be_outdated = False
+        if assigned != set(self._subscribed):
+            self._detour = sorted(assigned) if assigned < set(self._subscribed) else []
 
     def _renew(self) -> None:
         try:
-            old, self._consumer = self._consumer, self._new_consumer(self._id)
+            old, self._consumer = self._consumer, self._new_consumer()
         except SetupError:  # a certificate's file is being replaced
             self._replace = True
             time.sleep(1.0)
             return
         self._subscribed, self._replace = [], False
+        self._may_be_outdated, self._detour = self._is_static, None
         replacing.close_in_background(old)
 
     def _commit(self, offsets: Mapping[Partition, tuple[int, str]]) -> dict[TopicPartition, KafkaError]:
@@ -211,7 +225,7 @@ class GroupConsumer:
     ) -> None:
         """An exception that escapes into the client leaves it in a broken state."""
         try:
-            # The client is told of no partition, or it would spend time on each.
+            # This client fetches nothing, so its own list of partitions to fetch stays empty.
             if callback == self._on_assign:
                 (client.incremental_assign if self._cooperative else client.assign)([])
             if client is self._consumer:  # one that was replaced has no say
@@ -223,7 +237,9 @@ class GroupConsumer:
         self._changed_at = time.monotonic()
 
     def _on_assign(self, tps: list[TopicPartition]) -> None:
-        self._assigned.update(tps)
+        self._detour = None
+        if self._may_be_outdated:
+            self._check_first_assignment({tp.topic for tp in tps})
         self._loop.call_soon_threadsafe(self._listener.assigned, tps)
 
     def _on_revoke(self, tps: list[TopicPartition]) -> None:
@@ -231,17 +247,15 @@ class GroupConsumer:
         while not released.done():
             self._serve(_BUSY_POLL)  # the last commits
         released.result()
-        self._assigned.difference_update(tps)
 
     def _on_lost(self, _: list[TopicPartition]) -> None:
-        self._assigned.clear()
         asyncio.run_coroutine_threadsafe(self._listener.lost(), self._loop).result()
 
     def _on_error(self, error: KafkaError) -> None:
         if fix := _FIXES.get(error.name()):
             raise SetupError(f"cannot join the group {self._group}: {fix} ({error.str()})")
         is_fatal = error.fatal() or error.code() == KafkaError._FATAL
-        if error.code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART):
+        if error.name() in commits.OF_ONE_TOPIC:
             self._loop.call_soon_threadsafe(self._listener.topic_refused)
         elif (
             "group authorization failed" in error.str().lower()
@@ -260,4 +274,5 @@ class GroupConsumer:
             log.warning("trouble in the consumer group", group=self._group, error=error.str())
 
     def _translate(self, error: KafkaError) -> SidingError:
-        return translate(f"use the group {self._group}", error)
+        of_topic = " for one of its topics" if error.name() in commits.OF_ONE_TOPIC else ""
+        return translate(f"use the group {self._group}{of_topic}", error)

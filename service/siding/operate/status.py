@@ -15,10 +15,12 @@ from siding.kafka.admin import Member
 from siding.observe.lag import Lag, LagReader
 from siding.operate.route_admin import RouteAdmin
 
+PartitionState = Literal["running", "paused", "held", "stopped", "unowned"]
+
 
 class PartitionStatus(Struct):
     partition: int
-    state: Literal["running", "paused", "held", "stopped", "unowned"]
+    state: PartitionState
     owner: str | None  # the member of the group
     host: str | None
     lag: int
@@ -97,15 +99,11 @@ def _partition(
 ) -> PartitionStatus:
     pauses = admin.state.pauses()
     pause = pauses.get(None) or pauses.get(tp.partition)
+    owned: PartitionState = "held" if held else "running"
+    unowned: PartitionState = "stopped" if stopped else "unowned"
     return PartitionStatus(
         tp.partition,
-        "paused"
-        if pause
-        else ("stopped" if stopped else "unowned")
-        if not owner
-        else "held"
-        if held
-        else "running",
+        "paused" if pause else owned if owner else unowned,
         owner.id if owner else None,
         owner.host if owner else None,
         lag.records,

@@ -67,6 +67,7 @@ class Context:
 
     def __init__(self, kafka: KafkaClients) -> None:
         self.kafka = kafka
+        self.started_at = monotonic()
         self.faults = Faults()
         self.turns = Turns()
         self.drivers: dict[Actor, Driver[Any]] = {}
@@ -91,7 +92,8 @@ class Driver(Generic[A]):
             self._schedule(self._step)
 
     def detach(self) -> None:
-        """It takes no more steps."""
+        """Takes a last step, for the actions that are still waiting."""
+        self._step()
         del self._context.drivers[self._actor]
 
     def _tell(self, now: Now) -> None:

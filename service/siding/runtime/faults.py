@@ -19,6 +19,7 @@ class Faults:
         self.noticed = asyncio.Event()
         self._denied: dict[Permission, str] = {}
         self._doubted: set[str] = set()
+        self._rebalanced = False
 
     def failed(self, operation: str, topic: str, error: SidingError) -> None:
         if isinstance(error, NoPermission):
@@ -34,8 +35,12 @@ class Faults:
         """These may have changed, and should be described soon."""
         self._doubted.update(topics)
 
-    def take(self) -> tuple[dict[Permission, str], set[str]]:
-        taken = self._denied, self._doubted
-        self._denied, self._doubted = {}, set()
+    def rebalanced(self) -> None:
+        """A source may have grown."""
+        self._rebalanced = True
+
+    def take(self) -> tuple[dict[Permission, str], set[str], bool]:
+        taken = self._denied, self._doubted, self._rebalanced
+        self._denied, self._doubted, self._rebalanced = {}, set(), False
         self.noticed.clear()
         return taken

@@ -16,6 +16,8 @@ from siding.runtime.faults import Permission
 
 log = structlog.get_logger()
 
+_START_SECONDS = 10.0
+
 
 class GroupDriver(Driver[GroupActions]):
     def __init__(self, context: Context, group: Group, member_name: str, drain_timeout: float) -> None:
@@ -30,7 +32,7 @@ class GroupDriver(Driver[GroupActions]):
         self._has_joined = True
         if tps:
             self._log.info("partitions assigned", partitions=listed(tps))
-        self._context.faults.doubt(self._context.kafka.cluster.outgrown(tps))
+        self._context.faults.rebalanced()
         self.group.assigned(tps)
         self.wake()
 
@@ -48,7 +50,7 @@ class GroupDriver(Driver[GroupActions]):
         self._context.faults.doubt(self._topics)
 
     def group_denied(self, error: SidingError) -> None:
-        if not self._has_joined:
+        if not self._has_joined and clock.now().steady < self._context.started_at + _START_SECONDS:
             raise error  # a mistake in the setup
         self._context.faults.denied(Permission("Read", "group", self.group.name), error)
 

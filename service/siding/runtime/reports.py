@@ -6,13 +6,16 @@ The report is a record in the route's `state` topic. There is none while all is 
 import asyncio
 import math
 import socket
-from contextlib import suppress
 from uuid import uuid4
+
+import structlog
 
 from siding import clock, tasks
 from siding.core.errors import SidingError
 from siding.core.state import Entry, Report
 from siding.kafka.state_log import StateLog
+
+log = structlog.get_logger()
 
 HOST = socket.gethostname()
 OWN_KEY = f"report/{uuid4().hex}".encode()
@@ -27,6 +30,7 @@ class Reporter:
     def __init__(self) -> None:
         self._said: tuple[str, str] | None = None
         self._since = 0
+        self._failing = False
         self._write_at = math.inf
         self._writing: asyncio.Task[None] | None = None
 
@@ -52,7 +56,13 @@ class Reporter:
             reason = self._said[1][:_MAX_REASON_CHARACTERS].encode(errors="replace").decode()
             entries[OWN_KEY] = Report(now.wall_ms + _LIFE_MS, self._said[0], reason, by=HOST, at=self._since)
         self._write_at = now.steady + _RETRY_SECONDS
-        with suppress(SidingError):  # the log and the metrics tell the same
+        try:
             await state_log.write(entries)
+        except SidingError as error:
+            if not self._failing:
+                log.warning("the route's state cannot be reported, so `status` lacks it", error=str(error))
+            self._failing = True
+        else:
+            self._failing = False
             self._write_at = now.steady + _RENEW_SECONDS if self._said else math.inf
         self._writing = None

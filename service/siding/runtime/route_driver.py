@@ -16,7 +16,6 @@ from siding.core.record import Now, Record
 from siding.handlers.interface import Answers, Handler
 from siding.handlers.kinds import make_handler
 from siding.kafka.clients import with_retries
-from siding.kafka.errors import NoPermission
 from siding.kafka.fetcher_pool import FetcherPool
 from siding.observe.tracing import traced
 from siding.runtime.driver import Context, Driver, ReaderDriver
@@ -50,6 +49,7 @@ class RouteDriver(ReaderDriver[RouteActions]):
             context, route, context.kafka.retries, log.bind(topic=config.topic, group=config.group)
         )
         self.route = route
+        self._on_fault = on_fault
         self._schedule = context.turns.take
         self._answers = Answers(self.wake)
         self.handler = traced(partial(make_handler, config.handler, on_fault), self._answers, config)
@@ -81,14 +81,14 @@ class RouteDriver(ReaderDriver[RouteActions]):
             self._checks[stub.partition] = tasks.spawn(self._fetch_origin(stub))
         for records in actions.validate:
             self._checks[records[0].partition] = tasks.spawn(self._validate(records))
-        self._kafka.sources.wake_for(self)
+        self._kafka.sources.wake_for(self)  # only the sources' fetchers wait until records are wanted
 
     async def _fetch_origin(self, stub: Record) -> None:
         source = self._kafka.cluster.known[self.route.names.source]
         try:
             [origin] = await with_retries(partial(self._kafka.scanner.origins, [stub.origin()], [source]))
-        except NoPermission as error:
-            self._context.faults.failed("Read", source.name, error)
+        except SidingError as error:
+            self._on_fault(error)
         else:
             self.route.origin_fetched(stub, origin, clock.now())
             self.wake()

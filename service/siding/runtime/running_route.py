@@ -68,6 +68,10 @@ class RunningRoute:
             ReaderDriver[ReaderActions](context, self.router, context.kafka.retries, log)
 
     @property
+    def has_started(self) -> bool:
+        return bool(self.topic_ids)
+
+    @property
     def unavailable_reason(self) -> str | None:
         """Why its handler or its schema registry cannot be reached."""
         if self.driver is None:
@@ -105,7 +109,7 @@ class RunningRoute:
             self._shared.endpoint(config).handlers.append(self.driver.handler)
             kafka.sources.open()
             self.topics_described()
-            self.records_read(self.state_log.partition, [], 0)
+            self._state_changed()
             self.router.start(self.first_offsets)
         elif self.router:
             self.router.start()
@@ -123,9 +127,16 @@ class RunningRoute:
             self.driver.route.topics_described(known[names.source], known[names.due])
             self.driver.wake()
 
+    def drop_former_tiers(self, deleted: list[str]) -> None:
+        self.tiers = [tier for tier in self.tiers if tier not in deleted]
+        self.topic_ids = {name: id for name, id in self.topic_ids.items() if name not in deleted}
+        if self.scheduler:
+            self.scheduler.remove_route(self.config.names, deleted, 0)
+            self._wake()
+
     async def stop(self, drain_timeout: float) -> None:
         """Starts nothing new, waits for what is under way, commits, and leaves the subscriptions."""
-        router, scheduler, started = self.router, self.scheduler, bool(self.topic_ids)
+        router, scheduler, started = self.router, self.scheduler, self.has_started
         unused = scheduler.remove_route(self.config.names, self.tiers, drain_timeout) if scheduler else []
         if router and started:
             router.stop(drain_timeout)
@@ -133,7 +144,6 @@ class RunningRoute:
         self._wake()
         known = self._context.kafka.cluster.known
         of_tiers = [tp for topic in unused for tp in known[topic].tps()]
-        await asyncio.sleep(0.01)
         while (router and router.partitions) or (
             scheduler and any(tp in scheduler.partitions for tp in of_tiers)
         ):
@@ -147,11 +157,8 @@ class RunningRoute:
             await self.driver.handler.close()
 
     def snapshot(self, fault: str | None) -> RouteSnapshot:
-        route, scheduler, known = (
-            self.driver and self.driver.route,
-            self.scheduler,
-            self._context.kafka.cluster.known,
-        )
+        route, scheduler = self.driver and self.driver.route, self.scheduler
+        known = self._context.kafka.cluster.known
         state = route.state if route else "running" if self.router else None
         if state != "paused" and self.unavailable_reason:
             state = "unreachable"
@@ -167,7 +174,7 @@ class RunningRoute:
             self.config,
             self._stats.copy(),
             "stopped" if fault else state,
-            bool(self.router and (self.topic_ids or fault)),
+            bool(self.router and (self.has_started or fault)),
             owned,
             tiers,
             self.state_log.state,
@@ -178,6 +185,9 @@ class RunningRoute:
 
     def records_read(self, partition: Partition, records: list[Record], end: int) -> None:
         self.state_log.apply(records, end)
+        self._state_changed()
+
+    def _state_changed(self) -> None:
         if self.driver:
             self.driver.route.state_changed(self.state_log.state, OWN_KEY, clock.now())
             self.driver.wake()

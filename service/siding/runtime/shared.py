@@ -61,4 +61,5 @@ class Shared:
         return self._endpoints[name, only_for]
 
     async def close(self) -> None:
-        await asyncio.gather(*(member.close() for member in self.members))
+        await asyncio.gather(*(client.close() for client in self.members))
+        await asyncio.gather(*(fetcher.close() for fetcher in self.context.kafka.fetchers))

@@ -51,13 +51,13 @@ class SupervisedRoute:
 
     @property
     def is_running(self) -> bool:
-        return bool(self.run.topic_ids) and self._stopping is None
+        return self.run.has_started and self._stopping is None
 
     @property
     def misses_a_topic(self) -> bool:
         return self._missing_since is not None
 
-    def needs(self, permission: Permission) -> bool:
+    def depends_on(self, permission: Permission) -> bool:
         operation, resource, name = permission
         if resource == "group":
             return name in (self.config.group, *map(self.config.names.own_group, ("scheduler", "router")))
@@ -87,7 +87,11 @@ class SupervisedRoute:
         elif self._missing_since is None:
             self.run.topics_described()
         elif now - self._missing_since >= _MISSING_SECONDS:
-            self.fail(f"deleted while Siding ran: {', '.join(missing)}")
+            needed = {self.config.topic, *(need.name for need in needs(self.config))}
+            if needed.isdisjoint(missing):
+                self.run.drop_former_tiers(missing)
+            else:
+                self.fail(f"deleted while Siding ran: {', '.join(missing)}")
 
     def report(self) -> None:
         self._reporter.report(self.run.state_log, self._news())
@@ -109,7 +113,7 @@ class SupervisedRoute:
         if reason and now - (self._unreachable_since or now) >= _UNREACHABLE_SECONDS:
             return "unreachable", reason
         router = self.run.router
-        return ("held", "") if router and router.commits_hold and router.partitions else None
+        return ("held", "") if router and router.commits_hold else None
 
     def _note_fault(self, reason: str) -> None:
         if reason != self.fault:

@@ -8,6 +8,7 @@ import structlog
 
 from siding import garbage, tasks
 from siding.config.models import Route
+from siding.core.errors import SidingError
 from siding.core.progress.group import LAST_COMMIT_SECONDS
 from siding.kafka import provision, state_log, watchdog
 from siding.kafka.client.replacing import Replaceable
@@ -30,7 +31,8 @@ class Supervisor:
         self._kafka = kafka
         self._roles = roles
         self._shared = Shared(Context(kafka), drain_timeout)
-        self._chores = [tasks.spawn(kafka.keep_serving())]
+        self._serving = tasks.spawn(kafka.keep_serving())
+        self._watches: list[asyncio.Task[None]] = []
 
     async def apply(self, wanted: list[Route]) -> None:
         """Stops the routes that are no longer wanted or have changed, and starts the new ones.
@@ -46,8 +48,12 @@ class Supervisor:
             if label not in self.routes
         }
         self.routes |= new
-        if new:
-            await self._start(list(new.values()))
+        try:
+            if new:
+                await self._start(list(new.values()))
+        except SidingError:
+            await self._stop([self.routes.pop(label) for label in new])
+            raise
 
     async def stop(self) -> None:
         """Starts nothing new, waits for what is under way, commits, and leaves the groups."""
@@ -56,13 +62,15 @@ class Supervisor:
             await self._stop(list(self.routes.values()))
             await self._shared.close()
 
-        for chore in self._chores[1:]:
-            chore.cancel()
+        for watch in self._watches:
+            watch.cancel()
+        for member in self._shared.members:
+            member.keep_subscription()
         patience = self._shared.drain_timeout + LAST_COMMIT_SECONDS
         _, late = await asyncio.wait([tasks.spawn(stop_and_leave())], timeout=patience)
         if late:
             log.warning("Kafka did not answer in time, so the work since the last commit is repeated")
-        self._chores[0].cancel()
+        self._serving.cancel()
 
     def snapshots(self) -> list[RouteSnapshot]:
         return [route.snapshot() for route in self.routes.values()]
@@ -85,8 +93,8 @@ class Supervisor:
             await with_retries(run.find_start)
         for route, its_tiers in zip(routes, tiers, strict=True):
             route.start(its_tiers)
-        if len(self._chores) == 1:
-            self._chores += map(
+        if not self._watches:
+            self._watches += map(
                 tasks.spawn,
                 (
                     keep_surveying(kafka.cluster, self._shared.context.faults, self.routes.values()),

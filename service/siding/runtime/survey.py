@@ -23,13 +23,17 @@ async def keep_surveying(cluster: Cluster, faults: Faults, routes: Collection[Su
     next_turn_at = 0.0
     while True:
         await tasks.wait_for(faults.noticed, _INTERVAL)
-        denied, doubted = faults.take()
+        denied, doubted, rebalanced = faults.take()
         for permission, reason in denied.items():
             for route in routes:
-                if route.needs(permission):
+                if route.depends_on(permission):
                     route.fail(reason, permission)
         running = [route for route in routes if route.is_running]
         surveyed = {r for r in running if r.misses_a_topic or not doubted.isdisjoint(r.run.topic_ids)}
+        if rebalanced:
+            # Who serves the extra partitions of `due` depends on the source's count.
+            counts = {name: topic.partitions for name, topic in cluster.known.items()}
+            surveyed |= {r for r in running if counts[r.config.names.due] > counts[r.config.topic]}
         turns, now = turns or deque(running), time.monotonic()
         next_turn_at = max(next_turn_at, now - _INTERVAL)
         while turns and next_turn_at <= now:

@@ -23,7 +23,7 @@ class Refusal(Enum):
     """Why a partition's commit failed."""
 
     REBALANCING = auto()  # nothing was stored, and the next try may succeed
-    HOPELESS = auto()  # the partition is another's, or its topic is deleted or denied
+    HOPELESS = auto()  # the partition is another's, or its topic is denied
     TOO_LARGE = auto()
     UNKNOWN = auto()  # it may or may not have been stored
 

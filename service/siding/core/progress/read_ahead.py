@@ -51,7 +51,7 @@ class ReadAhead:
 
     def worth_resuming(self, held: int, held_bytes: int, needed: bool) -> bool:
         """Each resume fetches anew, so a full partition waits for room to take more than a few records."""
-        most = max(self._share(), (self._limit - self.used) // _FREE_PER_HELD if needed else 0)
+        most = max(self._share() // 3, (self._limit - self.used) // _FREE_PER_HELD if needed else 0)
         return held <= self._partition_records * 0.75 and (
             held_bytes <= most * 0.75 or self.used <= self._limit // 2 * 0.75
         )

@@ -1,6 +1,5 @@
 """Makes the Kafka clients, with Siding's properties around the user's."""
 
-import hashlib
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -92,13 +91,9 @@ class ClientFactory:
         given = self._properties.get("session.timeout.ms", "")
         return (int(given) if given.isdecimal() else _SESSION_MS) / 1000
 
-    def static_id(self, name: str, topics: list[str]) -> str | None:
-        """The `group.instance.id` of one of the process's members, if the file asks for static membership."""
-        if not (instance := self._properties.get("group.instance.id")):
-            return None
-        # A classic group gives a known id its old assignment back, even if it now asks for other topics.
-        digest = hashlib.sha256(" ".join(topics if self._classic else []).encode() + name.encode())
-        return f"{instance}.{digest.hexdigest()[:12]}"
+    @property
+    def is_static_and_classic(self) -> bool:
+        return self._classic and bool(self._properties.get("group.instance.id"))
 
     def admin(self) -> AdminClient:
         return self._make(AdminClient, {}, {"allow.auto.create.topics": False})
@@ -117,13 +112,16 @@ class ClientFactory:
             _CONSUMER | {"group.id": group},
         )
 
-    def member(self, group: str, drain_timeout: float, static_id: str | None) -> Consumer:
+    def member(self, group: str, name: str, drain_timeout: float) -> Consumer:
+        """`name` tells it from other members that share the file's `group.instance.id`."""
         # The member does not poll while it waits for calls in flight.
         defaults: dict[str, Any] = {"max.poll.interval.ms": min(int(drain_timeout + 300) * 1000, 86_400_000)}
         if self._classic:
             heartbeat = min(_HEARTBEAT_MS, int(self.session_timeout * 1000) // 3 or 1)
             defaults |= _CLASSIC_DEFAULTS | {"heartbeat.interval.ms": heartbeat}
-        fixed = _CONSUMER | {"group.id": group} | ({"group.instance.id": static_id} if static_id else {})
+        fixed = _CONSUMER | {"group.id": group}
+        if instance := self._properties.get("group.instance.id"):
+            fixed["group.instance.id"] = f"{instance}.{name}"
         return self._make(Consumer, defaults, fixed)
 
     def rehearse(self) -> None:
@@ -133,7 +131,7 @@ class ClientFactory:
         stand_in = ClientFactory(properties.disconnected(self._properties))
         stand_in._hooks = {"log_level": 0, "error_cb": lambda _: None}
         stand_in.producer()
-        stand_in.member("rehearsal", 0, None).close()
+        stand_in.member("rehearsal", "rehearsal", 0).close()
         stand_in.reader("rehearsal").close()
 
     def _make(
