@@ -6,8 +6,6 @@ import sys
 BUDGET_LAPSES_AFTER_MS = 5 * 60 * 1000
 _SUCCESSES_PER_TIMEOUT = 4
 _BURST_SECONDS = 0.05
-# Retries fall due in bursts, so what this many rounds of calls have earned can be saved up.
-_SAVED_ROUNDS = 8
 
 
 class Concurrency:
@@ -79,7 +77,7 @@ class RetryBudget:
 
     def __init__(self, share: float, concurrency: int) -> None:
         self._earned_per_call = share / (1 - share) if share < 1 else None
-        self._most = 1 + _SAVED_ROUNDS * concurrency * (self._earned_per_call or 0)
+        self._most = 1 + concurrency * (self._earned_per_call or 0)
         self._earned = 0.0
 
     def allowed(self, late_ms: int) -> int:
