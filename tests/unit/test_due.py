@@ -134,3 +134,14 @@ def test_parked_records_do_not_keep_a_run_of_poison_from_draining():
         assert rig.start(after=30) == []
         rig.end(hanging, Failure(Cause.TIMEOUT))
     assert sent(probes).count(("orders", None)) >= 4
+
+
+def test_a_step_out_of_turn_starts_only_the_retries_that_the_budget_allows():
+    rig = Rig(concurrency=8)
+    rig.add(100)
+    first = rig.start()
+    rig.add(5, attempts=1)
+    rig.route.calls_ended(first, [], rig.now)
+
+    sent = rig.route.step_out_of_turn(rig.now).send
+    assert [call.records[0].partition for call in sent] == [rig.due] * 2

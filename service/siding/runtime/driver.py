@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import sys
 from collections import deque
 from collections.abc import Callable
 from time import monotonic
@@ -26,7 +25,6 @@ A = TypeVar("A", bound=Actions)
 R = TypeVar("R", bound=ReaderActions)
 
 _ROUND_SECONDS = 0.002
-_CALLS_OF_ALL_TURNS, _FEWEST_CALLS = 500, 16
 _LATE = 0.001  # a timer may fire just before its time
 
 
@@ -42,10 +40,8 @@ class Turns:
         self._call_soon = asyncio.get_running_loop().call_soon
 
     @property
-    def calls_each(self) -> int:
-        """How many calls a route may start in its turn, so that the others' turns come soon."""
-        others = len(self._waiting) - 1
-        return max(_CALLS_OF_ALL_TURNS // others, _FEWEST_CALLS) if others else sys.maxsize
+    def is_crowded(self) -> bool:
+        return len(self._waiting) > 2
 
     def take(self, step: Callable[[], None]) -> None:
         if not self._waiting:
@@ -103,11 +99,15 @@ class Driver(Generic[A]):
         raise NotImplementedError
 
     def _step(self) -> None:
-        self._woken, now, drivers = False, clock.now(), self._context.drivers
+        self._woken = False
+        self._perform(self._actor.step)
+
+    def _perform(self, step: Callable[[Now], A]) -> None:
+        now, drivers = clock.now(), self._context.drivers
         if self._actor not in drivers:
             return
         self._tell(now)
-        actions = self._actor.step(now)
+        actions = step(now)
         self._carry_out(actions, now)
         for level, event, fields in actions.logs:
             getattr(self._log, level)(event, **fields)

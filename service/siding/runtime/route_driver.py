@@ -50,6 +50,7 @@ class RouteDriver(ReaderDriver[RouteActions]):
         )
         self.route = route
         self._on_fault = on_fault
+        self._hurried = False
         self._schedule = context.turns.take
         self._answers = Answers(self.wake)
         self.handler = traced(partial(make_handler, config.handler, on_fault), self._answers, config)
@@ -59,12 +60,22 @@ class RouteDriver(ReaderDriver[RouteActions]):
     def wants_records(self) -> bool:
         return self.route.wants_records
 
+    def records_read(self, partition: Partition, records: list[Record], end: int) -> None:
+        super().records_read(partition, records, end)
+        is_retry = records and partition.topic != self.route.names.source
+        if is_retry and self._context.turns.is_crowded and not self._hurried:
+            self._hurried = True
+            self._loop.call_soon(self._step_out_of_turn)
+
+    def _step_out_of_turn(self) -> None:
+        self._hurried = False
+        self._perform(self.route.step_out_of_turn)
+
     def _fetchers_for(self, partition: Partition) -> FetcherPool:
         return self._kafka.sources if partition.topic == self.route.names.source else self._fetchers
 
     def _tell(self, now: Now) -> None:
         super()._tell(now)
-        self.route.share_time(self._context.turns.calls_each)
         if self._answers.any:
             self.route.calls_ended(*self._answers.take(), now)
 

@@ -84,7 +84,11 @@ class Backlog:
             else:
                 turns.pop(partition, None)
 
-    def take(self, slots: int, now: Now) -> list[Call]:
+    def take(self, slots: int, now: Now, retries_only: bool = False) -> list[Call]:
+        if retries_only:
+            retries = self._take_retries(slots, self._batch, now) if self._rate is None else []
+            self._budget.count(0, len(retries))
+            return retries
         if self._rate is None:
             return self._take(slots, self._batch, now)
         # One call at a time: a batch may come out smaller than the rate allows, and leave room for another.
@@ -118,16 +122,19 @@ class Backlog:
 
     def _take(self, slots: int, batch: int, now: Now) -> list[Call]:
         """Retries go first, as far as their budget lasts; then new records; then retries in what is left."""
-        retries: list[Call] = []
-        if self._due:
-            late_ms = now.wall_ms - next(iter(self._due.values())).ready[0].timestamp
-            retries = self._take_in_turn(self._due, min(slots, self._budget.allowed(late_ms)), batch)
+        retries = self._take_retries(slots, batch, now)
         new = self._take_in_turn(self._new, slots - len(retries), batch)
         self._budget.count(len(new), len(retries))
         calls = retries + new
         if self._due:
             calls += self._take_in_turn(self._due, slots - len(calls), batch)
         return calls
+
+    def _take_retries(self, slots: int, batch: int, now: Now) -> list[Call]:
+        if not self._due:
+            return []
+        late_ms = now.wall_ms - next(iter(self._due.values())).ready[0].timestamp
+        return self._take_in_turn(self._due, min(slots, self._budget.allowed(late_ms)), batch)
 
     def _take_in_turn(self, turns: _Turns, most_calls: int, batch: int) -> list[Call]:
         calls: list[Call] = []

@@ -77,7 +77,8 @@ class RetryBudget:
 
     def __init__(self, share: float, concurrency: int) -> None:
         self._earned_per_call = share / (1 - share) if share < 1 else None
-        self._most = 1 + concurrency * (self._earned_per_call or 0)
+        # What one round of calls leaves unspent is kept for the next, since retries fall due in bursts.
+        self._most = 1 + 2 * concurrency * (self._earned_per_call or 0)
         self._earned = 0.0
 
     def allowed(self, late_ms: int) -> int:

@@ -6,7 +6,6 @@ the backlog, or is copied to a tier or the DLQ and finished in `writes_ended`.
 The group commits what is finished.
 """
 
-import sys
 from collections.abc import Callable, Mapping
 from itertools import groupby
 from operator import attrgetter
@@ -80,7 +79,7 @@ class Route(Reader[RouteActions]):
         self._source_count = self._due_count = 0
         self._first_offsets: Mapping[int, int] = {}
         self._running = False
-        self._calls_a_step = sys.maxsize
+        self._retries_only = False
 
     # Events from the driver.
 
@@ -102,9 +101,12 @@ class Route(Reader[RouteActions]):
             self.endpoint.forget(call)
             self._end([call])
 
-    def share_time(self, calls_a_step: int) -> None:
-        """While other routes wait for their step, this one starts only so many calls in each of its own."""
-        self._calls_a_step = calls_a_step
+    def step_out_of_turn(self, now: Now) -> RouteActions:
+        """A step that starts only retries, which should not wait while other routes take their turns."""
+        self._retries_only = True
+        actions = self.step(now)
+        self._retries_only = False
+        return actions
 
     def topics_described(self, source: Topic, due: Topic) -> None:
         if (self._source_count, self._due_count) != (source.partitions, due.partitions):
@@ -290,10 +292,7 @@ class Route(Reader[RouteActions]):
     def _choose(self, now: Now) -> list[Call]:
         taken = len(self._in_flight) + self._crashes.held_back(self)
         if self.hold.since is None:
-            calls = self._backlog.take(min(self._concurrency.limit - taken, self._calls_a_step), now)
-            if len(calls) == self._calls_a_step:
-                self._actions.wake.append(self)
-            return calls
+            return self._backlog.take(self._concurrency.limit - taken, now, self._retries_only)
         # Probes that hang must not keep the next one waiting, so a lowered limit does not bind them.
         return self._backlog.take_probe(self.hold, now) if taken < self._concurrency.most else []
 

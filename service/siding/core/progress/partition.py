@@ -70,6 +70,7 @@ class Partition:
 
     def take(self, records: list[Record], end: int, needed: bool) -> tuple[list[Record], bool]:
         """Takes what is new and fits, of records read up to `end`. Also says whether all of that did fit."""
+        self._read_ahead.awaited.discard(self)
         unseen = self.offsets.unseen(records)
         taken, cost = self._read_ahead.admit(unseen, len(self.offsets.unfinished), self.held_bytes, needed)
         self.held_bytes += cost
@@ -81,6 +82,9 @@ class Partition:
 
     def has_room(self, needed: bool) -> bool:
         return self._read_ahead.worth_resuming(len(self.offsets.unfinished), self.held_bytes, needed)
+
+    def expect_records(self) -> None:
+        self._read_ahead.awaited.add(self)
 
     def finish(self, records: list[Record]) -> None:
         """The records were handled, or the broker has confirmed their copies."""
@@ -124,4 +128,5 @@ class Partition:
         self.phase = Phase.CLOSED
         self._read_ahead.used -= self.held_bytes
         self._read_ahead.partitions -= 1
+        self._read_ahead.awaited.discard(self)
         self.offsets.unfinished.clear()

@@ -10,6 +10,7 @@ PARTITION_RECORDS = 10_000
 PROCESS_BYTES = 64 << 20
 RECORD_OVERHEAD = 400  # what Python needs to hold one, beside its own bytes
 _FREE_PER_HELD = 4
+_FETCH_BYTES = 256 << 10  # about what one fetch of a partition brings
 
 _size = attrgetter("size")
 
@@ -25,6 +26,7 @@ class ReadAhead:
     def __init__(self, limit: int = PROCESS_BYTES, partition_records: int = PARTITION_RECORDS) -> None:
         self.used = 0
         self.partitions = 0
+        self.awaited: set[object] = set()  # partitions that were resumed, and whose records are on their way
         self._limit = limit
         self._partition_records = partition_records
 
@@ -51,9 +53,10 @@ class ReadAhead:
 
     def worth_resuming(self, held: int, held_bytes: int, needed: bool) -> bool:
         """Each resume fetches anew, so a full partition waits for room to take more than a few records."""
+        expected = self.used + len(self.awaited) * _FETCH_BYTES
         most = max(self._share() // 3, (self._limit - self.used) // _FREE_PER_HELD if needed else 0)
         return held <= self._partition_records * 0.75 and (
-            held_bytes <= most * 0.75 or self.used <= self._limit // 2 * 0.75
+            held_bytes <= most * 0.75 or expected <= self._limit // 2 * 0.75
         )
 
     def _share(self) -> int:

@@ -197,6 +197,7 @@ class Reader(ABC, Generic[A]):
             ):
                 del self._not_fetching[partition]
                 self._fetching.add(partition)
+                partition.expect_records()
                 actions.start_fetching.append(partition)
         if self._not_fetching:
             # Other readers may free the room, and this one is not told.
