@@ -1,5 +1,6 @@
 """A call to the handler, and the ways in which it can end."""
 
+from collections.abc import Sequence
 from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from siding.core.record import Record
 class Call(Struct, eq=False, gc=False):
     """What a handler gets at once: one record, or a batch from one partition."""
 
-    records: list[Record]
+    records: Sequence[Record]
     sent_at: float = 0.0  # steady time
     needs_new_connection: bool = False
 

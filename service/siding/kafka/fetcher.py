@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 _LIST_LENGTH = 1000
 # A route that wants records may have to get past many lists of other routes' records.
-_LISTS_A_ROUND = 2
+_LISTS_A_ROUND = 4
 _FLOW_SECONDS = 0.06
 _COMPARE_INTERVAL = 0.25
 # How long the thread waits for records before it looks for changes, and the longest that a list is put off.

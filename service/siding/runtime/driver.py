@@ -24,7 +24,7 @@ from siding.runtime.faults import Faults
 A = TypeVar("A", bound=Actions)
 R = TypeVar("R", bound=ReaderActions)
 
-_ROUND_SECONDS = 0.002
+_ROUND_SECONDS = 0.001
 _LATE = 0.001  # a timer may fire just before its time
 
 

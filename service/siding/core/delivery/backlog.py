@@ -1,6 +1,6 @@
 """A route's waiting records, and which of them go next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from siding.core.call import Call
 from siding.core.delivery.hold import Hold
@@ -62,7 +62,7 @@ class Backlog:
             self._queues[partition].release(records)
             self.update_turns(partition)
 
-    def put_back(self, partition: Partition, records: list[Record]) -> None:
+    def put_back(self, partition: Partition, records: Sequence[Record]) -> None:
         if partition.owned:
             self._queues[partition].put_back(records)
             self.update_turns(partition)

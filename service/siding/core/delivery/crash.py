@@ -125,7 +125,7 @@ class CrashIsolation:
             partition = call.records[0].partition
             states = {partition.suspicions.get(record.offset) for record in call.records}
             if Suspicion.CRASHED in states:
-                crashed += call.records
+                crashed.append(call.records[0])
             elif Suspicion.SUSPECT in states:
                 self.suspect(route, call, now)
             elif partition in self._recovering:

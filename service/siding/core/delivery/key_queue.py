@@ -9,8 +9,8 @@ of a key in a call, the other holds that key back.
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import chain, filterfalse, islice
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import chain, filterfalse, islice, repeat
 from operator import attrgetter
 
 from siding.core.call import Call
@@ -55,7 +55,7 @@ class KeyQueue:
 
     def take(self, most_calls: int, batch: int) -> list[Call]:
         if batch == 1:
-            return [Call([record]) for record in self._take_ready(most_calls)]
+            return list(map(Call, zip(self._take_ready(most_calls))))
         calls: list[Call] = []
         while self.ready and len(calls) < most_calls:
             if firsts := self._take_ready(min(batch, self.ready[0].batch_limit)):
@@ -75,25 +75,17 @@ class KeyQueue:
 
     def release(self, records: Iterable[Record]) -> None:
         """The records have left. Each key's next goes first, or a busy key would fall ever further behind."""
-        key_of, followers, in_same_batch = self._key_of, self._followers, self._in_same_batch
-        no_longer_in_call = self._in_calls.discard
-        for record in records:
-            key = key_of(record)
-            if key is None:
-                continue
-            if in_same_batch and key in in_same_batch:
-                in_same_batch[key] -= 1
-                if not in_same_batch[key]:
-                    del in_same_batch[key]
-                continue
-            no_longer_in_call(key)
-            if behind := followers.pop(key):
-                followers[key] = behind
-                self.ready.appendleft(behind.popleft())
+        keys = list(map(self._key_of, records))
+        if self._in_same_batch:
+            keys = list(filter(self._is_last_of_its_batch, keys))
+        self._in_calls.difference_update(keys)
+        for behind in list(filter(None, map(self._followers.pop, keys, repeat(None)))):
+            self.ready.appendleft(record := behind.popleft())
+            self._followers[self._key_of(record)] = behind
         if self._partner and self._partner._held_back:
             self._partner._stop_holding_back(self._in_calls)
 
-    def put_back(self, records: list[Record]) -> None:
+    def put_back(self, records: Sequence[Record]) -> None:
         """Returns taken records, in their order, to the front."""
         for record in reversed(records):
             key = self._key_of(record)
@@ -114,6 +106,15 @@ class KeyQueue:
         if self._partner:
             self._partner._stop_holding_back(set())
             self._partner._partner = None
+
+    def _is_last_of_its_batch(self, key: Hashable) -> bool:
+        """A key stays taken until all its records in a batch have left."""
+        if key not in self._in_same_batch:
+            return True
+        self._in_same_batch[key] -= 1
+        if not self._in_same_batch[key]:
+            del self._in_same_batch[key]
+        return False
 
     def _take_ready(self, most: int) -> list[Record]:
         ready, key_of = self.ready, self._key_of

@@ -6,8 +6,8 @@ the backlog, or is copied to a tier or the DLQ and finished in `writes_ended`.
 The group commits what is finished.
 """
 
-from collections.abc import Callable, Mapping
-from itertools import groupby
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, groupby
 from operator import attrgetter
 
 from siding.core import headers
@@ -36,7 +36,7 @@ _DROPPED = Failure(Cause.ERROR, "the connection closed before the answer")
 _CRASHED = Failure(Cause.CRASH, "the handler died while this record was alone with it")
 _SKIPPED = Failure(Cause.SKIPPED, "skipped by an operator")
 
-_partition = attrgetter("partition")
+_partition, _records = attrgetter("partition"), attrgetter("records")
 
 
 class RouteActions(ReaderActions):
@@ -128,7 +128,7 @@ class Route(Reader[RouteActions]):
         self._admit(partition, self._intake.validated(partition, faults), now)
 
     def calls_ended(self, done: list[Call], others: list[tuple[Call, CallResult]], now: Now) -> None:
-        succeeded, answered = [record for call in done for record in call.records], done.copy()
+        succeeded, answered = list(chain.from_iterable(map(_records, done))), done.copy()
         for call, result in others:
             if not isinstance(result, NoResponse):
                 answered.append(call)
@@ -417,7 +417,7 @@ class Route(Reader[RouteActions]):
         self._backlog.release(record.partition, [record])
         return True
 
-    def _put_back(self, records: list[Record], now: Now) -> None:
+    def _put_back(self, records: Sequence[Record], now: Now) -> None:
         if records:
             for record in records:
                 record.tried_at = now.steady

@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from collections.abc import Collection
 from functools import cache
+from itertools import filterfalse
 from urllib.parse import urlsplit
 
 from siding import clock, tasks
@@ -55,13 +56,11 @@ class HttpHandler:
 
     def send(self, calls: list[Call], now: Now) -> None:
         idle = self._pool.idle
-        kept_alive: list[Call] = []
-        for call in calls:
-            if len(kept_alive) < len(idle) and not call.needs_new_connection:
-                kept_alive.append(call)
-            else:
+        reusing = [call for call in calls if not call.needs_new_connection][: len(idle)]
+        if len(reusing) < len(calls):
+            for call in filterfalse(set(reusing).__contains__, calls):
                 self._send_on_new_connection(call)
-        self._write(kept_alive, idle, now)
+        self._write(reusing, idle, now)
 
     def abort(self, calls: Collection[Call]) -> None:
         for connection in list(self._pool.open):
