@@ -97,7 +97,7 @@ class GroupConsumer:
         self._requests: SimpleQueue[tuple[Callable[[], object], Future[Any]]] = SimpleQueue()
         self._wanted: list[str] = []
         self._subscribe_at = 0.0
-        self._replace = self._closing = self._keeps_subscription = False
+        self._replace = self._closing = self._keeps_subscription = self._revoking = False
         self._consumer = self._new_consumer()
         self._subscribed: list[str] = []
         self._may_be_outdated = self._is_static  # its first assignment; see `_check_first_assignment`
@@ -122,7 +122,9 @@ class GroupConsumer:
         self._nudge()
 
     async def sees_brokers(self, topic: str) -> bool:
-        return await self._request(lambda: replacing.sees_brokers(self._consumer, topic))
+        # Asking for metadata inside a callback makes the client abort the process at its next callback.
+        # A member that is in a revoke has just heard from a broker anyway.
+        return await self._request(lambda: self._revoking or replacing.sees_brokers(self._consumer, topic))
 
     async def committed(self, tps: list[TopicPartition]) -> Commits:
         return await self._request(lambda: commits.read(self._consumer, tps))
@@ -244,8 +246,10 @@ class GroupConsumer:
 
     def _on_revoke(self, tps: list[TopicPartition]) -> None:
         released = asyncio.run_coroutine_threadsafe(self._listener.revoked(tps), self._loop)
+        self._revoking = True
         while not released.done():
             self._serve(_BUSY_POLL)  # the last commits
+        self._revoking = False
         released.result()
 
     def _on_lost(self, _: list[TopicPartition]) -> None:
