@@ -100,8 +100,8 @@ class Member:
         self.driver.step_soon(self.group)
         self.driver.run()
 
-    def lose_partitions(self):
-        self.group.lost(self.driver.now)
+    def lose_partitions(self, tps=None):
+        self.group.lost(self.driver.now, tps)
         self.driver.step_soon(self.group)
         self.driver.run()
 

@@ -177,6 +177,14 @@ def test_lost_partitions_are_not_committed():
     assert (rig.route.partitions, rig.member.checkpoint().offset) == ({}, 0)
 
 
+def test_a_route_goes_on_when_only_the_partitions_of_another_are_lost():
+    rig, other = two_routes()
+    rig.member.lose_partitions([TopicPartition("refunds", 0)])
+    rig.add(1)
+    assert offsets(rig.start()) == [0]
+    assert TopicPartition("refunds", 0) not in other.route.partitions
+
+
 def test_a_stopped_route_leaves_the_subscription_only_after_its_last_commit():
     rig, other = two_routes()
     rig.add(1)

@@ -76,7 +76,8 @@ class GroupListener(Protocol):
     async def revoked(self, tps: list[TopicPartition]) -> None:
         """The rebalance waits until this returns."""
 
-    async def lost(self) -> None: ...
+    async def lost(self, tps: list[TopicPartition] | None) -> None:
+        """None stands for all."""
 
     def topic_refused(self) -> None:
         """One of the subscribed topics is missing or denied. Kafka does not always say which."""
@@ -155,7 +156,7 @@ class GroupConsumer:
         while not self._closing:
             self._serve(_BUSY_POLL if time.monotonic() < self._changed_at + _BUSY_SECONDS else _IDLE_POLL)
             if self._replace:
-                self._on_lost([])
+                self._on_lost(None)
                 self._renew()
             topics = self._wanted if self._detour is None else self._detour
             if topics != self._subscribed and time.monotonic() >= self._subscribe_at and not self._replace:
@@ -252,8 +253,8 @@ class GroupConsumer:
         self._revoking = False
         released.result()
 
-    def _on_lost(self, _: list[TopicPartition]) -> None:
-        asyncio.run_coroutine_threadsafe(self._listener.lost(), self._loop).result()
+    def _on_lost(self, tps: list[TopicPartition] | None) -> None:
+        asyncio.run_coroutine_threadsafe(self._listener.lost(tps), self._loop).result()
 
     def _on_error(self, error: KafkaError) -> None:
         if fix := _FIXES.get(error.name()):

@@ -42,8 +42,8 @@ class GroupDriver(Driver[GroupActions]):
         self.wake()
         await self._released.wait()
 
-    async def lost(self) -> None:
-        self.group.lost(clock.now())
+    async def lost(self, tps: list[TopicPartition] | None) -> None:
+        self.group.lost(clock.now(), tps)
         self.wake()
 
     def topic_refused(self) -> None:

@@ -100,12 +100,15 @@ class Group:
         self._revoking = True
         self.reconsider()
 
-    def lost(self, now: Now) -> None:
-        """Kafka no longer knows this member, so nothing more may be committed."""
-        self.joined = False
-        self._assigned.clear()
+    def lost(self, now: Now, tps: Iterable[TopicPartition] | None = None) -> None:
+        """Nothing more may be committed for these partitions, or for any if none are given.
+
+        The client also calls a topic's partitions lost when that topic is gone. The member keeps the rest.
+        """
+        self._assigned = set() if tps is None else self._assigned.difference(tps)
+        self.joined = bool(self._assigned)
         self._reconcile(now)
-        if partitions := list(self.readers):
+        if partitions := [partition for partition in self.readers if not partition.active]:
             self._log_partitions("warning", "partitions lost; their uncommitted work is repeated", partitions)
             self._close(partitions)
 
