@@ -6,6 +6,7 @@ from tests.support import waiting
 from tests.support.app import app_of_kind
 from tests.support.instance import Launcher
 from tests.support.route import Route
+from tests.support.secure import SecureBroker
 from tests.support.topics import Kafka
 
 LOG_TAIL = 8000
@@ -16,6 +17,12 @@ def kafka(bootstrap):
     kafka = Kafka(bootstrap)
     yield kafka
     kafka.delete_topics()
+
+
+@pytest.fixture(scope="module")
+def secure(bootstrap, tmp_path_factory):
+    with SecureBroker(tmp_path_factory.mktemp("secure")) as secure:
+        yield secure
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import trustme
 from tests.support.commands import create_topics
 from tests.support.fates import fate
 from tests.support.process import free_port
-from tests.support.secure import PASSWORD, TOKEN_SECONDS, SecureBroker
+from tests.support.secure import PASSWORD, TOKEN_SECONDS
 from tests.support.secure_commands import MARKER, Commands
 from tests.support.secure_proxy import FlakyDoor
 from tests.support.waiting import wait_until
@@ -20,12 +20,6 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.xdist_group("secure")
 
 REFUSED = "the login to Kafka is refused"
-
-
-@pytest.fixture(scope="module")
-def secure(bootstrap, tmp_path_factory):
-    with SecureBroker(tmp_path_factory.mktemp("secure")) as secure:
-        yield secure
 
 
 @pytest.fixture

@@ -15,17 +15,10 @@ from tests.support.neighbours import (
     wait_until_started_again,
     wait_until_stopped,
 )
-from tests.support.secure import SecureBroker
 from tests.support.waiting import stays, wait_until
 
 # Keeps the tests on one worker, so that only one secure broker runs at a time.
 pytestmark = pytest.mark.xdist_group("secure")
-
-
-@pytest.fixture(scope="module")
-def secure(bootstrap, tmp_path_factory):
-    with SecureBroker(tmp_path_factory.mktemp("secure")) as secure:
-        yield secure
 
 
 @pytest.fixture

@@ -22,3 +22,12 @@ def needs(route: Route) -> list[Need]:
         *([] if route.handler else [Need(names.failed, "failed")]),
         Need(names.state, "state"),
     ]
+
+
+def all_topics(route: Route) -> set[str]:
+    """Its source too."""
+    return {route.topic, *(need.name for need in needs(route))}
+
+
+def configured_tiers(route: Route) -> list[str]:
+    return [need.name for need in needs(route) if need.kind == "retry"]

@@ -32,9 +32,8 @@ class KafkaClients:
         self.cluster = cluster
         self.scanner = Scanner(factory, read_group)
         self.producer = Producer(factory)
-        self.routes: list[
-            tuple[Route, int]
-        ] = []  # with their sources' partitions; fetchers are sized for them
+        # With their sources' partitions; fetchers are sized for them.
+        self.routes: list[tuple[Route, int]] = []
         self._read_group = read_group
         # Kept apart, or retries would queue behind a source's prefetched backlog.
         self.sources = FetcherPool(partial(self._new_consumer, Kind.SOURCES), _PROMPT, paced=True)

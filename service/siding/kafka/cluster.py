@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection
 from contextlib import closing
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection
 from confluent_kafka import TopicPartition as ClientPartition
@@ -17,8 +17,7 @@ from siding.kafka import commits
 from siding.kafka.admin_requests import CHANGE_TIMEOUT, TIMEOUT, AdminRequests
 from siding.kafka.client.factory import ClientFactory
 from siding.kafka.errors import NoPermission, translate
-
-Item = TypeVar("Item")
+from siding.kafka.parts import in_parts
 
 # The client's time for a request grows faster than its size, and the controller limits what one may create.
 _TOPICS_AT_ONCE, _PARTITIONS_AT_ONCE = 250, 1000
@@ -47,7 +46,7 @@ class Cluster(AdminRequests):
     ) -> dict[str, Topic]:
         """Those of the topics that exist. A missing permission goes to `denied`, if that is given."""
         topics = {}
-        for part in _in_parts(names, _TOPICS_AT_ONCE):
+        for part in in_parts(names, _TOPICS_AT_ONCE):
             futures = self._admin.describe_topics(TopicCollection(part), request_timeout=TIMEOUT)
             found = await self._results(
                 "describe the topic {}", futures, KafkaError.UNKNOWN_TOPIC_OR_PART, denied=denied
@@ -84,7 +83,7 @@ class Cluster(AdminRequests):
     async def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
         """Of each topic, the settings that Siding looks at."""
         configs = {}
-        for part in _in_parts(names, _TOPICS_AT_ONCE):
+        for part in in_parts(names, _TOPICS_AT_ONCE):
             resources = [ConfigResource(ResourceType.TOPIC, name) for name in part]
             futures = self._admin.describe_configs(resources, request_timeout=TIMEOUT)
             found = await self._results("read the settings of {}", {r.name: f for r, f in futures.items()})
@@ -94,7 +93,7 @@ class Cluster(AdminRequests):
 
     async def create(self, specs: Collection[NewTopicSpec], rehearse: bool = False) -> None:
         most_partitions = max(spec.partitions for spec in specs)
-        for part in _in_parts(specs, min(_TOPICS_AT_ONCE, max(_PARTITIONS_AT_ONCE // most_partitions, 1))):
+        for part in in_parts(specs, min(_TOPICS_AT_ONCE, max(_PARTITIONS_AT_ONCE // most_partitions, 1))):
             topics = [
                 NewTopic(spec.name, spec.partitions, spec.replication, config=spec.configs) for spec in part
             ]
@@ -155,7 +154,7 @@ class Cluster(AdminRequests):
     ) -> dict[TopicPartition, int]:
         isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         offsets: dict[TopicPartition, int] = {}
-        for part in _in_parts(set(tps), _PARTITIONS_AT_ONCE):
+        for part in in_parts(set(tps), _PARTITIONS_AT_ONCE):
             asked = {ClientPartition(*tp): spec for tp in part}
             futures = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=TIMEOUT)
             by_tp = {TopicPartition(item.topic, item.partition): future for item, future in futures.items()}
@@ -199,8 +198,3 @@ class Cluster(AdminRequests):
             return await asyncio.to_thread(self._admin.cluster_id, TIMEOUT)
         except KafkaException as exception:
             raise self._error("learn the cluster's id", exception.args[0]) from None
-
-
-def _in_parts(items: Collection[Item], size: int) -> list[list[Item]]:
-    listed = list(items)
-    return [listed[start : start + size] for start in range(0, len(listed), size)]

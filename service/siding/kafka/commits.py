@@ -11,6 +11,7 @@ from confluent_kafka import TopicPartition as ClientPartition
 
 from siding.core.progress.checkpoint import Commits
 from siding.core.record import TopicPartition
+from siding.kafka.parts import in_parts
 
 _TIMEOUT = 5.0
 _RETRY_SECONDS = 0.1
@@ -33,8 +34,7 @@ def read(consumer: Consumer, tps: Collection[TopicPartition]) -> Commits:
 def write(consumer: Consumer, commits: Commits) -> dict[TopicPartition, KafkaError]:
     """Returns the error of each partition that may not have been stored."""
     errors: dict[TopicPartition, KafkaError] = {}
-    tps = sorted(commits)
-    parts = [tps[start : start + _AT_ONCE] for start in range(0, len(tps), _AT_ONCE)]
+    parts = in_parts(sorted(commits), _AT_ONCE)
     while parts:
         part = parts.pop()
         if (error := _store(consumer, [ClientPartition(*tp, *commits[tp]) for tp in part])) is None:

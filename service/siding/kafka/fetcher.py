@@ -213,7 +213,7 @@ class Fetcher:
     def _deliver(self, pulled: list[Any]) -> None:
         for tp, run, events in messages.runs(pulled):
             position = self.positions.get(tp)
-            if position is None or position is not self._assigned.get(tp):
+            if position is not self._assigned.get(tp):
                 position = None
             end, errors = run[-1].offset() + 1 if run else 0, []
             for event in events:

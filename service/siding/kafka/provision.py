@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import structlog
 
 from siding.config.models import Route
-from siding.config.needs import Need, needs
+from siding.config.needs import Need, all_topics, configured_tiers, needs
 from siding.core.errors import SetupError
 from siding.core.record import Topic
 from siding.core.units import format_duration
@@ -126,15 +126,11 @@ async def create(cluster: Cluster, specs: list[NewTopicSpec], rehearse: bool = F
 async def retry_topics(cluster: Cluster, routes: list[Route]) -> list[list[str]]:
     """Each route's retry topics, with those that are no longer configured: records may still wait there."""
     everything = await cluster.topic_names()
-    taken = {name for route in routes for name in (route.topic, *(need.name for need in needs(route)))}
+    taken = {name for route in routes for name in all_topics(route)}
     strangers = sorted(name for name in everything if name not in taken)
     former = [route.names.tiers_among(strangers) for route in routes]
     await cluster.describe({name for names in former for name in names})
     return [
-        [
-            name
-            for name in (*(n.name for n in needs(route) if n.kind == "retry"), *names)
-            if name in cluster.known
-        ]
+        [name for name in (*configured_tiers(route), *names) if name in cluster.known]
         for route, names in zip(routes, former, strict=True)
     ]

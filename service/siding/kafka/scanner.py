@@ -43,6 +43,8 @@ class Scanner:
 
     async def firsts(self, stretches: Mapping[TopicPartition, range]) -> dict[TopicPartition, Record]:
         """The first record of each stretch that has one."""
+        if not any(stretches.values()):
+            return {}
         return await asyncio.to_thread(lambda: {r[0].partition.tp: r[0] for r in self.scan(stretches, True)})
 
     async def origins(self, stubs: Sequence[History], topics: Iterable[Topic]) -> list[Record | None]:

@@ -42,9 +42,8 @@ class Pending(NamedTuple):
 class LagReader:
     def __init__(self, kafka: KafkaClients) -> None:
         self._kafka = kafka
-        self._heads: dict[
-            TopicPartition, tuple[int, Head]
-        ] = {}  # with the offset from which each was looked for
+        # With the offset from which each was looked for.
+        self._heads: dict[TopicPartition, tuple[int, Head]] = {}
 
     async def lags(
         self,
@@ -69,7 +68,7 @@ class LagReader:
             return tp in self._heads and self._heads[tp][0] == stretches[tp].start
 
         unknown = {tp: span for tp, span in stretches.items() if span and not known(tp)}
-        for tp, record in (await self._kafka.scanner.firsts(unknown)).items() if unknown else ():
+        for tp, record in (await self._kafka.scanner.firsts(unknown)).items():
             self._heads[tp] = (stretches[tp].start, Head.of(record))
         return {tp: self._heads[tp][1] for tp in stretches if known(tp)}
 

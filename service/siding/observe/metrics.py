@@ -63,9 +63,10 @@ def _gauges(route: RouteSnapshot, gauges: Gauges, now: Now) -> Iterator[Sample]:
     for state in _STATES if route.state else ():
         yield "route_state", "", {"state": state}, float(state == route.state)
     due_times = dict(route.tiers)
-    for tp, (_, _, head) in (lags := dict(sorted(gauges.lags(route).items()))).items():
+    for tp, lag in sorted(gauges.lags(route).items()):
+        head = lag.head
         if tp.topic == names.source:
-            yield "partition_lag", "", {"partition": tp.partition}, lags[tp].records
+            yield "partition_lag", "", {"partition": tp.partition}, lag.records
             yield "partition_lag_seconds", "", {"partition": tp.partition}, age(head and head.timestamp)
         else:
             due_times[tp] = head and head.due_at

@@ -7,7 +7,7 @@ from typing import Self, TypedDict
 
 from siding import clock
 from siding.config.models import Route, Settings
-from siding.config.needs import needs
+from siding.config.needs import all_topics
 from siding.core.errors import SetupError
 from siding.core.record import Topic
 from siding.core.state import Entry, State
@@ -50,7 +50,7 @@ class RouteAdmin:
 
     async def refresh(self) -> Self:
         before = self.topics.get(self.names.state)
-        self.topics = await self.cluster.describe({self.names.source, *(n.name for n in needs(self.route))})
+        self.topics = await self.cluster.describe(all_topics(self.route))
         if before and (before.name not in self.topics or self.topics[before.name].id != before.id):
             self._log = StateLog(self.kafka, self.names.state)
         if self.names.state in self.topics:

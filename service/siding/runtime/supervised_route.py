@@ -8,7 +8,7 @@ import structlog
 
 from siding import clock, tasks
 from siding.config import models
-from siding.config.needs import needs
+from siding.config.needs import all_topics, configured_tiers
 from siding.core.errors import SidingError
 from siding.core.record import Topic
 from siding.core.stats import RouteStats
@@ -87,8 +87,7 @@ class SupervisedRoute:
         elif self._missing_since is None:
             self.run.topics_described()
         elif now - self._missing_since >= _MISSING_SECONDS:
-            needed = {self.config.topic, *(need.name for need in needs(self.config))}
-            if needed.isdisjoint(missing):
+            if all_topics(self.config).isdisjoint(missing):
                 self.run.drop_former_tiers(missing)
             else:
                 self.fail(f"deleted while Siding ran: {', '.join(missing)}")
@@ -143,7 +142,7 @@ class SupervisedRoute:
                 if allowed is not None and lacking.operation not in allowed:
                     return
             await provision.prepare(cluster, [self.config])
-            configured = [need.name for need in needs(self.config) if need.kind == "retry"]
+            configured = configured_tiers(self.config)
             tiers = list(await cluster.describe(dict.fromkeys([*configured, *self._tiers])))
         if any(cluster.known[name].id != id for name, id in self._topic_ids.items()):
             self._kafka.forget_topics()

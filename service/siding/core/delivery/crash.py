@@ -31,9 +31,8 @@ from siding.core.record import Record
 
 class Event(Enum):
     SENT_IN_RECOVERY = auto()
-    SUSPECTED = (
-        auto()
-    )  # it was in a call when the handler died, or its headers say that it has crashed before
+    # It was in a call when the handler died, or its headers say that it has crashed before.
+    SUSPECTED = auto()
     NEXT_IN_LINE = auto()  # no other call is in flight
     ANSWERED = auto()  # the handler survived its lone call, whatever the answer
     LOST_ALONE = auto()

@@ -32,9 +32,8 @@ class KeyQueue:
         self.ready: deque[Record] = deque()
         self._key_of = _KEY_OF[ordering]
         self._followers: dict[Hashable, deque[Record] | None] = {}  # has every key with a record here
-        self._in_same_batch: Counter[Hashable] = (
-            Counter()
-        )  # followers that left with their key's first record
+        # Followers that left with their key's first record.
+        self._in_same_batch: Counter[Hashable] = Counter()
         self._in_calls: set[Hashable] = set()
         self._held_back: dict[Hashable, Record] = {}  # would be ready, but the partner has the key in a call
         self._partner = partner

@@ -42,9 +42,8 @@ _partition, _records = attrgetter("partition"), attrgetter("records")
 class RouteActions(ReaderActions):
     abort: list[Call] = []  # they still end through `calls_ended`
     send: list[Call] = []  # answer with `calls_ended`
-    cancel_checks: list[
-        Partition
-    ] = []  # comes before the next two, which take one list of a partition at a time
+    # Comes before the next two, which take one list of a partition at a time.
+    cancel_checks: list[Partition] = []
     fetch_origin: list[Record] = []  # of these stubs; answer with `origin_fetched`
     validate: list[list[Record]] = []  # against the schema; answer with `validated`
 

@@ -13,9 +13,8 @@ _NOTHING = Checkpoint(0)
 class Phase(IntEnum):
     """A partition's life, in order. Only its group moves it on."""
 
-    OPENING = (
-        auto()
-    )  # not read until a commit marks it open, so that the next owner can tell if this one died
+    # Not read until a commit marks it open, so that the next owner can tell if this one died.
+    OPENING = auto()
     OPEN = auto()
     DRAINING = auto()  # being given up: nothing new starts, and calls and copies under way are waited for
     CLOSING = auto()  # waits for its last commit
