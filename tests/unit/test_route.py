@@ -28,6 +28,16 @@ def test_a_failed_record_steps_aside_but_is_unfinished_until_its_copy_is_confirm
     assert rig.source.offsets.progress() == (2, [])
 
 
+def test_a_retry_is_due_a_delay_after_the_answer_came_however_busy_the_process_was():
+    rig = Rig(jitter=0)
+    rig.add(1)
+    [call] = rig.start()
+    call.failed_at = rig.now.wall_ms
+    rig.start(after=0.5)
+    rig.end([call], ERROR)
+    assert [history.due_at - call.failed_at for _, history in rig.copies()] == [5001]
+
+
 def test_a_failed_batch_is_narrowed_down_to_the_record_at_fault_in_order():
     rig = Rig(batch=100)
     rig.add(100, key=b"k")

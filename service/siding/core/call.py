@@ -14,6 +14,7 @@ class Call(Struct, eq=False, gc=False):
     records: Sequence[Record]
     sent_at: float = 0.0  # steady time
     needs_new_connection: bool = False
+    failed_at: int = 0  # epoch milliseconds; a busy process gets to the answer only a while later
 
 
 class Cause(StrEnum):

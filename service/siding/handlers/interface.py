@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Protocol
 
+from siding import clock
 from siding.core.call import Call, CallResult
 from siding.core.record import Now
 
@@ -20,6 +21,7 @@ class Answers:
         if result is None:
             self._done.append(call)
         else:
+            call.failed_at = clock.now().wall_ms
             self._others.append((call, result))
         if not self.any:
             self.any = True

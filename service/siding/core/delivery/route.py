@@ -144,7 +144,8 @@ class Route(Reader[RouteActions]):
             if isinstance(result, NoResponse):
                 self._unanswered(call, result, now)
             else:
-                self._failed(call, result, now, beside_success=bool(succeeded))
+                failed_at = Now(now.steady, call.failed_at or now.wall_ms)
+                self._failed(call, result, failed_at, beside_success=bool(succeeded))
 
     # What the driver may ask.
 
