@@ -148,7 +148,8 @@ class Fetcher:
             lists += 1
             if len(pulled) < _LIST_LENGTH and loop.time() < flowing_until:
                 await asyncio.sleep(self._look_interval)
-            elif not self._paced or lists % _LISTS_A_ROUND == 0:
+            elif not self._paced or lists >= min(len(self._recipients), _LISTS_A_ROUND):
+                lists = 0
                 await asyncio.sleep(0)
         replacing.close_in_background(self._consumer)
         self._thread.shutdown(wait=False)
