@@ -34,6 +34,7 @@ routes:
       batch: 1                      # above 1, a request carries up to this many records as JSON
       release_after: 30s            # unreachable this long: hand the partitions to other instances
     ordering: key                   # key, partition or none
+    overtaking: false               # true: later records of a key pass one that waits for its retry
     tiers: [5s, 1m, 15m]            # the waits between attempts; [] for no retries
     jitter: 0.2                     # each wait grows by a random 0 to 20%
     deadline: 30m                   # from the first failure; unset: 30m, or all the waits if that is more
@@ -52,6 +53,7 @@ routes:
       names:
         retry: "{topic}.{group}.retry.{delay}"
         due: "{topic}.{group}.due"
+        waiting: "{topic}.{group}.waiting"
         dlq: "{topic}.{group}.dlq"
         failed: "{topic}.{group}.failed"
         state: "{topic}.{group}.state"

@@ -29,6 +29,20 @@ tests:
               summary: "t:g: partition 1 is 12m 0s behind and not catching up"
               runbook_url: docs/runbook.md#sidingpartitionstuck
 
+  - name: a key that waits longer than one record's whole ladder fires
+    interval: 1m
+    input_series:
+      - *route
+      - *running
+      - *lag
+      - {series: 'siding_waiting_oldest_seconds{group="g",topic="t",partition="0",instance="a"}', values: 0+60x19 0+0x40}
+      - {series: 'siding_waiting_oldest_seconds{group="g",topic="t",partition="1",instance="a"}', values: 0+60x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 30m}
+      - expr: *firing
+        eval_time: 40m
+        exp_samples: [{labels: '{alertname="SidingKeyStuck",owner="pay"}', value: 1}]
+
   - name: a route without an owner fires too
     interval: 1m
     input_series:

@@ -42,6 +42,19 @@ groups:
           summary: '{{ $labels.topic }}:{{ $labels.group }}: retries in {{ $labels.queue }} are {{ $value | humanizeDuration }} late'
           runbook_url: docs/runbook.md#sidingretriesoverdue
 
+      # With the default tiers, one bad record locks its key for about 20 minutes.
+      - alert: SidingKeyStuck
+        expr: |
+          (
+            max by (namespace, group, topic, partition) (siding_waiting_oldest_seconds) > 1800
+            unless on (namespace, group, topic) siding:route_halted
+          ) * on (namespace, group, topic) group_left (owner) siding:route_owner
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.topic }}:{{ $labels.group }}: in partition {{ $labels.partition }}, a record has waited {{ $value | humanizeDuration }} behind its key'
+          runbook_url: docs/runbook.md#sidingkeystuck
+
       # A route without a handler sees only failures, so the last line leaves it out.
       - alert: SidingRetryShareHigh
         expr: |

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from tests.faults.excuses import DEATH, KILLS, QUIET_KILL, SEVERING, STALL, Excuses
 from tests.faults.history import OUTAGE_AFTER, Copy, Fate, Stop
+from tests.faults.key_order import KeyOrder
 
 # A step of the clock is noted just before it is made.
 CLOCK_LAG = 0.5
@@ -23,6 +24,7 @@ VIOLATIONS = [
     "lost",
     "commits past an unsettled record",
     "commits that fell",
+    "out of order",
     "early",
     "past the last attempt",
     "too many deaths",
@@ -69,6 +71,10 @@ class Verdict:
         history = self._history
         calls = _grouped(history.calls, attrgetter("origin"))
         copies = _grouped(history.copies, attrgetter("origin"))
+        dead_at = self._first_times(copy for copy in history.copies if copy.stop is Stop.DLQ)
+        replayed_at = self._first_times(copy for copy in history.copies if copy.replays)
+        self.order = KeyOrder(history, self.excuses, calls, dead_at, replayed_at)
+        self.violations["out of order"] += self.order.violations
         for origin, sent in history.sent.items():
             its_calls, its_copies = calls.pop(origin, []), copies.pop(origin, [])
             source = Copy(origin, sent.digest, 0, origin, Stop.SOURCE)
@@ -92,6 +98,19 @@ class Verdict:
                     self.late_commits += 1
                 elif after.offset < before.offset:
                     self.violations["commits that fell"].append((before, after))
+
+    def _first_times(self, copies):
+        by_origin = _grouped(copies, attrgetter("origin"))
+        return {origin: min(map(self._true_time, its_copies)) for origin, its_copies in by_origin.items()}
+
+    def _needs_no_call(self, record, calls, copies):
+        """A record that waits behind its key is committed at once. So is a copy that no lock names."""
+        if record.stop is Stop.SOURCE:
+            return record.origin in self.order.may_have_waited
+        if not (record.stop is Stop.DUE and record.ordered):
+            return False
+        twins = sum(copy.stop is Stop.DUE and copy.attempts == record.attempts for copy in copies)
+        return twins > 1 or len({call.attempt for call in calls}) < len(calls) or bool(record.crashes)
 
     def _was_stored_late(self, before, after, later):
         """A broker that recovers may store a commit from a connection that the client gave up on, after
@@ -132,7 +151,7 @@ class Verdict:
         index = bisect_right(commits, offset, key=attrgetter("offset"))
         if index and commits[index - 1].covers(offset):
             index = bisect_left(commits, True, hi=index, key=lambda commit: commit.covers(offset))
-        if index == len(commits):
+        if index == len(commits) or self._needs_no_call(record, calls, copies):
             return
         at = commits[index].at + ROUNDING
         done = any(call.outcome == "done" and call.ended <= at for call in calls)
@@ -148,6 +167,8 @@ class Verdict:
                 if record.stop in (Stop.SOURCE, Stop.DUE) and record.attempts == call.attempt - 1
                 if record.stop is Stop.SOURCE or self._true_time(record) <= call.started
             ]
+            if call.attempt == 1 and call.origin in self.order.may_have_waited:
+                continue
             if carriers and all(self._was_committed(record, call.started) for record in carriers):
                 if self.excuses.came_from_a_former_owner(call):
                     self.late_calls += 1

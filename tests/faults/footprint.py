@@ -20,7 +20,7 @@ from tests.support.tools import status
 from tests.support.topics import Kafka, Topic
 from tests.support.waiting import wait_until
 
-MOST_MEGABYTES = 400
+MOST_MEGABYTES, MOST_MEGABYTES_WITH_LOCKS = 400, 300
 PATIENCE = 600  # Seconds. One broker takes minutes over thousands of topics.
 TOPICS_A_REQUEST = 500
 
@@ -42,6 +42,7 @@ class Bench:
         for route in routes:
             plain = route.source, *map(route.tier, DEFAULT_TIERS), route.due, route.dlq
             topics += [NewTopic(topic.name, 1) for topic in plain]
+            topics.append(NewTopic(route.waiting.name, 1, config={"retention.ms": "-1"}))
             topics.append(NewTopic(route.topic("state").name, 1, config={"cleanup.policy": "compact"}))
         for start in range(0, len(topics), TOPICS_A_REQUEST):
             batch = topics[start : start + TOPICS_A_REQUEST]
@@ -53,10 +54,10 @@ class Bench:
         return routes
 
     @contextmanager
-    def siding(self, *routes):
+    def siding(self, *routes, **settings):
         handler = {"handler": {"url": f"http://127.0.0.1:{self.port}/records"}}
         config = {"kafka": self.kafka.settings, "routes": [handler | route.config() for route in routes]}
-        instance = Instance(self._directory / "siding.yaml", config, env=SOURCE)
+        instance = Instance(self._directory / "siding.yaml", config | settings, env=SOURCE)
         with closing(instance.process):
             ready = f"http://127.0.0.1:{instance.port}/readyz"
             wait_until(lambda: instance.check_alive() or status(ready) == 200, PATIENCE)
@@ -102,6 +103,45 @@ def tier(bench):
     with bench.siding(route) as instance:
         waiting.wait_for_owners(route.scheduler_group, 1)
         _watch(instance, seconds=30)
+
+
+def stuck_key(bench):
+    """One key fails or hangs, with 1,000,000 records or 1 GB behind it. Then comes a record of another."""
+    for script, count, size in [("error", 10**6, 100), ("hang", 10**6, 100), ("error", 10**4, 10**5)]:
+        route = bench.route(1, tiers=["1h"], handler=handlers(bench.port)["http"] | {"timeout": "1h"})
+        route.source.produce(fate(script), key=b"stuck")
+        route.source.produce_many((fate("ok", size) for _ in range(count)), key=b"stuck")
+        other = route.source.name, *route.source.produce(key=b"other")
+        started = time.monotonic()
+        with bench.siding(route, drain_timeout=0) as instance:
+            wait_until(lambda other=other: other in {call.origin for call in bench.journal.calls()}, PATIENCE)
+            reached = time.monotonic() - started
+            wait_until(lambda count=count: instance.metric("siding_waiting_records") >= count, PATIENCE)
+            peak = instance.peak_megabytes()
+        started = time.monotonic()
+        with bench.siding(route, drain_timeout=0) as instance:
+            wait_until(lambda: instance.metric("siding_waiting_records"), PATIENCE)
+            reopened, peak = time.monotonic() - started, max(peak, instance.peak_megabytes())
+        print(f"{script}, {count:,} of {size:,} bytes: the other key is reached in {reached:.0f} s, ", end="")
+        print(f"a restart takes {reopened:.0f} s; peak {peak:.0f} MB")
+        assert peak < MOST_MEGABYTES_WITH_LOCKS
+
+
+def locked_keys(bench):
+    """400,000 keys fail, which is more than a process may lock."""
+    route = bench.route(PARTITIONS, tiers=["1h"], outage=False)
+    value = fate("error")
+    route.source.write(
+        {"key": b"%036d" % n, "value": value, "partition": n % PARTITIONS} for n in range(400_000)
+    )
+    with bench.siding(route) as instance:
+        wait_until(lambda: "too many keys are locked" in instance.log, PATIENCE)
+        _watch(instance, seconds=10)
+        keys, lag = instance.metric("siding_locked_keys"), instance.metric("siding_partition_lag")
+        assert instance.metric("siding_partition_lag_seconds") > 10
+        assert instance.peak_megabytes() < MOST_MEGABYTES_WITH_LOCKS
+    print(f"locked keys: {keys:,.0f}; records that are still in the source: {lag:,.0f}")
+    assert 200_000 < keys < 400_000 <= keys + lag
 
 
 def steady(bench):
@@ -192,4 +232,6 @@ def _watch(instance, seconds):
     return samples
 
 
-CASES = {case.__name__: case for case in (idle, routes, groups, backlog, tier, steady)}
+CASES = {
+    case.__name__: case for case in (idle, routes, groups, backlog, tier, stuck_key, locked_keys, steady)
+}

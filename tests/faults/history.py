@@ -50,6 +50,8 @@ def digest(key, value, headers):
 class Sent(Struct, gc=False):
     fate: Fate
     digest: int
+    key: bytes | None = None  # None if it has no order to keep
+    at: float = 0.0
 
 
 class Call(Struct, gc=False):
@@ -77,6 +79,7 @@ class Copy(Struct, gc=False):
     replays: int = 0
     crashes: int = 0
     crashed: bool = False  # its last failure was a crash
+    ordered: bool = False  # it is delivered only if its key's lock names it
 
     def follows(self, other):
         """Whether it is further on its way. After a step of the clock, a record may hop between tiers."""

@@ -24,13 +24,17 @@ _SCRIPTS = [
 ]
 _DRAWS = [(script, kind) for script, kind, share in _SCRIPTS for _ in range(share)]
 _KEYS = [None, b"", *(b"\xff\0key-%d" % number for number in range(1000))]
+# Each of these gets about a record a second in every partition, so that many wait behind a failure.
+_HOT_KEYS, _HOT_SHARE = _KEYS[1:13], 0.3
 _HEADERS = [[], [], [("null", None), ("empty", b"")], [("twice", b"\xff\0"), ("a b", b"&="), ("twice", b"1")]]
 _TICK = 0.05
 _STALL_SECONDS = 5
 
 
 class Load:
-    def __init__(self, bootstrap, topics, seed, rate):
+    def __init__(self, bootstrap, topics, seed, rate, ordered=()):
+        """The routes of the `ordered` topics keep each key in order."""
+        self._ordered = ordered
         self.sent = {}
         self.errors = []
         self.stalls = []
@@ -67,9 +71,13 @@ class Load:
             self.errors.append(f"{unconfirmed} records were never confirmed")
 
     def _send(self, topic, script, kind, chance):
-        key, headers = chance.choice(_KEYS), chance.choice(_HEADERS)
+        key = chance.choice(_HOT_KEYS if chance.random() < _HOT_SHARE else _KEYS)
+        headers = chance.choice(_HEADERS)
         value = fate(script) + b"%d;" % self.count + chance.randbytes(chance.randrange(100))
-        report = partial(self._confirmed, topic, Sent(kind, digest(key, value, headers)))
+        sent = Sent(
+            kind, digest(key, value, headers), key if topic in self._ordered else None, time.monotonic()
+        )
+        report = partial(self._confirmed, topic, sent)
         self._producer.produce(topic, value, key, chance.randrange(PARTITIONS), report, headers=headers)
         self.count += 1
 

@@ -10,7 +10,7 @@ from tests.faults.history import Sighting, Sign
 _PATTERNS = {
     Sign.REFUSAL: rb'"event":"a copy was refused',
     Sign.HOLD: rb'"event":"the route holds',
-    Sign.LOST: rb'"event":"partitions lost',
+    Sign.LOST: rb'"event":"(partitions lost|another instance has written)',
     Sign.WORKER_DIED: rb'"event":"a worker died',
     Sign.DEAD_LETTER: rb'"event":"dead letter"',
     Sign.KILLER_CAUGHT: rb'"cause":"crash".*"event":"dead letter"',

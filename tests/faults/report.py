@@ -27,6 +27,8 @@ def report(runs):
         f"retries hastened by a step of the clock: {sum(v.hastened for v in verdicts):,}",
         _counted("repeats after unclean faults", sum((v.repeats for v in verdicts), Counter())),
         f"calls of committed records by a former owner: {sum(v.late_calls for v in verdicts):,}",
+        f"records that came while their key awaited a retry: {sum(v.order.waited for v in verdicts):,}",
+        f"late calls out of order, by a former owner: {sum(v.order.late_calls for v in verdicts):,}",
         f"repeats after each kill in a quiet stretch: {per_kill}",
         f"records by their number of dead letters: {dict(sorted(letters.items()))}",
     ]

@@ -43,7 +43,9 @@ def run(cluster, directory, plan, seed):
 
     with closing(Fleet(directory, cluster, plan.protocol, routes, history)) as fleet:
         fleet.open()
-        load = Load(cluster.direct, [route.source.name for route in routes.values()], seed, plan.rate)
+        sources = {way: route.source.name for way, route in routes.items()}
+        ordered = [name for way, name in sources.items() if way != "beside"]
+        load = Load(cluster.direct, list(sources.values()), seed, plan.rate, ordered)
         nemesis = Nemesis(cluster, fleet, load, journals[0], routes, history, seed)
         try:
             nemesis.run(plan.clean)
@@ -94,6 +96,7 @@ def _drain(cluster, routes):
         # Commits first: a record that hops on meanwhile then shows in the next topic's end offsets.
         committed = [(topic, topic.committed(group)) for topic, group in readers]
         now = {t.name: (at, ends) for t, at in committed if at != (ends := t.end_offsets())}
+        now |= {r.waiting.name: locked for r in routes.values() if (locked := r.locked_partitions())}
         if now != behind:
             behind, moved_at = now, time.monotonic()
         return not behind or time.monotonic() - moved_at > _STANDSTILL_SECONDS
@@ -125,4 +128,5 @@ def _copies(route, epoch):
                 stop,
                 *(int(ours.get(count, 0)) for count in ("attempts", "replays", "crashes")),
                 ours.get("cause") == "crash",
+                "ordered" in ours,
             )

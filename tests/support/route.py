@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from siding.core.progress import checkpoint
 from tests.support.app import App
 from tests.support.topics import Topic
 from tests.support.waiting import wait_for
@@ -41,6 +42,10 @@ class Route:
         return self.topic("due")
 
     @property
+    def waiting(self):
+        return self.topic("waiting")
+
+    @property
     def dlq(self):
         return self.topic("dlq")
 
@@ -60,7 +65,18 @@ class Route:
     def wait_until_drained(self):
         """Wait until every record is handled or dead-lettered, and committed at every hop."""
         __tracebackhide__ = True
-        wait_for(self._backlog, {})
+        wait_for(lambda: self._backlog() or self.locked_partitions(), {})
+
+    def locked_partitions(self):
+        """By the commits of `waiting`. Its end says nothing: a write that does not count may lie there."""
+        commits = self.waiting.commits(self.group)
+        return {
+            number: offset
+            for number, (offset, metadata) in commits.items()
+            if metadata
+            if checkpoint.decode(metadata, offset, checkpoint.topic_id_in(metadata, offset)).first_to_read
+            == offset
+        }
 
     def _backlog(self):
         readers = {self.source: self.group, self.due: self.group}

@@ -72,9 +72,10 @@ def test_each_named_failure_has_its_own_outcome_and_the_rest_are_done(new_route,
     assert route.dlq.read()[0].siding["error"] == ERROR_TEXT
 
 
-def test_records_of_one_key_stay_in_order_within_and_across_batches(new_route, siding):
-    route = new_route()
-    keys = [b"hot" if number % 2 else b"%d" % (number % 14) for number in range(3000)]
+@pytest.mark.parametrize("overtaking", [False, True])
+def test_records_of_one_key_stay_in_order_within_and_across_batches(new_route, siding, overtaking):
+    route = new_route(overtaking=overtaking)
+    keys = [b"hot" if number % 2 else b"%d" % (number % 14) for number in range(400)]
     origins = route.source.write({"key": key, "value": fate("sleep=0.02"), "partition": 0} for key in keys)
     siding(route)
     route.wait_until_committed()
@@ -87,7 +88,8 @@ def test_records_of_one_key_stay_in_order_within_and_across_batches(new_route, s
         assert [call.offset for call in calls] == sorted({call.offset for call in calls})
     # The records of one request all start before any of them ends.
     hot = by_key[b"hot"]
-    assert 1 < max(sum(o.started <= call.started < o.ended for o in hot) for call in hot) <= 50
+    together = max(sum(o.started <= call.started < o.ended for o in hot) for call in hot)
+    assert 1 < together <= 50 if overtaking else together == 1
 
 
 @pytest.mark.parametrize(("status", "suffix"), [(500, "retry.15m"), (422, "dlq")])
@@ -103,7 +105,7 @@ def test_a_bad_record_that_fails_whole_calls_steps_aside_alone(new_route, siding
         return DONE
 
     with Responder(respond) as app:
-        route = new_route(app=app, tiers=["15m"], handler={"batch": 100})
+        route = new_route(app=app, tiers=["15m"], handler={"batch": 100}, overtaking=True)
         route.source.write(
             {"key": b"%d" % (offset % 70), "value": b"bad" if offset == 1234 else b"ok", "partition": 0}
             for offset in range(5000)

@@ -96,7 +96,7 @@ def test_a_route_whose_topics_will_be_created_passes_and_none_is(kafka, tmp_path
     source = kafka.topic()
     outcome = Commands(tmp_path, kafka.settings, ROUTE | {"topic": source.name})("check --json")
 
-    assert len(outcome.findings("note")) == len(outcome.lines("finding")) == 6
+    assert len(outcome.findings("note")) == len(outcome.lines("finding")) == 7
     assert kafka.topic_names() == {source.name}
 
 
@@ -117,7 +117,8 @@ def test_all_problems_are_named_at_once(kafka, new_route, tmp_path):
     assert named("problem", route.dlq, "max.message.bytes")
     assert named("problem", route.topic("state"), "does not exist")
     assert named("problem", mistyped.source, "does not exist")
-    assert len(outcome.findings("problem")) == 5
+    assert named("problem", route.waiting, "overtaking: true")
+    assert len(outcome.findings("problem")) == 6
     assert named("warning", route.due, "retention.bytes")
     assert named("warning", route.due, "max.message.bytes")
 

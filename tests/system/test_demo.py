@@ -13,7 +13,7 @@ from tests.support.instance import SIDING
 
 
 def final_count(output):
-    """The orders that were sent, and how many had each end."""
+    """The records that were sent, and how many had each end."""
     sent, *ends = (int(line.split()[0]) for line in output.rstrip().splitlines()[-6:])
     assert sum(ends) == sent
     return sent, dict(zip(("first", "retry", "rejected", "exhausted", "waiting"), ends, strict=True))
@@ -24,13 +24,17 @@ def test_the_demo_tells_its_story_and_its_count_adds_up(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     assert "503 -> waits 1s -> done on attempt 2" in done.stdout
     assert "500 -> waits 1s -> 500 -> waits 2s -> 500 -> waits 4s -> 500 -> DLQ" in done.stdout
+    assert (
+        "done on attempt 3\norder 12  its events paid and shipped wait for it -> paid done -> shipped done"
+        in "\n".join(line for line in done.stdout.splitlines() if line.startswith("order 12 "))
+    )
     assert "held in place" in done.stdout
     assert "its first success ended the hold" in done.stdout
     assert "An order that is rejected" not in done.stdout.partition("Now for an outage")[2]
     assert "\x1b" not in done.stdout
     sent, ends = final_count(done.stdout)
     # The outage adds nothing to the DLQ.
-    assert (sent, ends["rejected"], ends["exhausted"], ends["waiting"]) == (200, 1, 1, 0)
+    assert (sent, ends["rejected"], ends["exhausted"], ends["waiting"]) == (202, 1, 1, 0)
     assert ends["retry"] > 5
     assert list(tmp_path.iterdir()) == []
 

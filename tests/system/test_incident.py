@@ -37,7 +37,7 @@ def test_an_incident_ends_with_every_record_handled_or_discarded(new_route, sidi
     assert operator("dlq discard --key garbage --yes")[0]["discarded"] == 1
     [account] = operator("dlq replay --yes")
     assert (account["selected"], account["replayed"], account["already_settled"]) == (2, 1, 1)
-    wait_for(operator.depths, {"300ms": 0, "due": 0, "dlq": 0})
+    wait_for(operator.depths, {"300ms": 0, "due": 0, "waiting": 0, "dlq": 0})
 
     [shown] = operator("dlq show", skipped["id"])
     assert [decision["action"] for decision in shown["decisions"]] == ["skipped", "replayed"]

@@ -134,7 +134,7 @@ def test_waiting_is_not_lateness(new_route, siding):
 
 def test_a_retry_that_finds_no_free_slot_is_overdue(new_route, siding):
     route = new_route(tiers=["1s"], handler={"concurrency": 1, "timeout": "5m"})
-    route.source.produce_many([fate("error ok"), fate("hang")], key=b"same")
+    route.source.produce_many([fate("error ok"), fate("hang")])
     instance = siding(route)
 
     def overdue():

@@ -46,7 +46,7 @@ def test_status_shows_a_hold_and_what_waits_in_the_tiers(new_route, siding, tmp_
     instance = siding(route)
 
     wait_for(lambda: operator.partitions()[0]["state"], "held")
-    assert operator.depths() == {"1h": len(route.tier("1h").read(1)), "due": 0, "dlq": 0}
+    assert operator.depths() == {"1h": len(route.tier("1h").read(1)), "due": 0, "waiting": 0, "dlq": 0}
     instance.kill()
     wait_for(lambda: operator.partitions()[0]["state"], "unowned")
 
@@ -119,7 +119,7 @@ def test_commands_create_no_topic_and_name_the_one_that_is_missing(kafka, new_ro
     operator = Operator(tmp_path, route)
     route.source.produce()
 
-    assert operator.depths() == {"300ms": None, "due": None, "dlq": None}
+    assert operator.depths() == {"300ms": None, "due": None, "waiting": None, "dlq": None}
     assert operator.partitions()[0]["lag"] == 1
     assert route.topic("state").name in operator.refusal("pause")
     assert route.dlq.name in operator.refusal("dlq list")

@@ -58,13 +58,14 @@ def test_without_ordering_records_of_one_key_run_together(new_route, siding):
     wait_for(lambda: {call.origin for call in route.app.calls()}, set(origins), timeout=20)
 
 
-def test_a_failed_record_is_overtaken_and_keeps_its_offset(new_route, siding):
-    route = new_route(tiers=["2s"])
+def test_with_overtaking_a_failed_record_is_overtaken_and_keeps_its_offset(new_route, siding):
+    route = new_route(tiers=["2s"], overtaking=True)
     origins = route.source.produce_many([fate("error ok"), b"ok"], key=b"same")
     siding(route)
     route.app.wait_until_done(origins)
 
     assert [(call.offset, call.attempt) for call in route.app.calls()] == [(0, 1), (1, 1), (0, 2)]
+    assert not route.waiting.partitions()
 
 
 def test_every_failed_record_of_one_key_is_retried(new_route, siding):

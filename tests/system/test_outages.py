@@ -171,7 +171,7 @@ def test_a_hold_outlasts_a_restart(new_route, siding):
 
 
 def test_an_instance_that_has_only_retries_holds_when_another_does(new_route, siding):
-    route = new_route(partitions=2, tiers=["8s"])
+    route = new_route(partitions=2, tiers=["8s"], overtaking=True)
     instances = [siding(route), siding(route)]
     route.wait_for_owners(2)
     # Both partitions of due get a retry at its last attempt, so one goes to the instance without new records.

@@ -145,6 +145,7 @@ def test_each_missing_permission_is_named(secure, kafka, admit, new_route, tmp_p
 def test_whoever_may_write_nothing_is_told_so(admit, new_route, tmp_path):
     route = new_route()
     create_topics(route)
+    route.waiting.create(config={"retention.ms": -1})
 
     def read_only(acls):
         return [acl | {"operations": [o for o in acl["operations"] if o != "Write"]} for acl in acls]
@@ -152,7 +153,19 @@ def test_whoever_may_write_nothing_is_told_so(admit, new_route, tmp_path):
     commands = Commands(tmp_path, admit("SCRAM", route, edit=read_only), route)
     status, *refused = at_once(commands.attempt, ["status", "pause", "run"])
     assert status.code == 0
-    assert [(one.code, "no permission to write" in one.err) for one in refused] == [(2, True)] * 2
+    assert [(one.code, "no permission to write" in one.err.lower()) for one in refused] == [(2, True)] * 2
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_the_acls_of_a_route_that_did_not_keep_order_are_not_enough(admit, new_route, tmp_path, exists):
+    route = new_route(overtaking=True)
+    login = admit("SCRAM", route)
+    route.settings["overtaking"] = False
+    if exists:
+        route.waiting.create(config={"retention.ms": -1})
+    for outcome in at_once(Commands(tmp_path, login, route).attempt, ["check", "run"]):
+        said = " ".join((outcome.out + outcome.err).split())
+        assert (outcome.code, route.waiting.name in said, "overtaking: true" in said) == (2, True, True)
 
 
 def test_a_refused_login_ends_the_start(secure, kafka, tmp_path):

@@ -70,7 +70,9 @@ def test_a_retry_goes_to_the_owner_of_its_source_partition(new_route, two_instan
 
 
 def test_a_retry_waits_for_the_slow_call_of_a_later_record_of_its_key(new_route, siding):
-    route = new_route(partitions=6, tiers=["1s"], topics={"partitions": 13}, handler={"timeout": "5m"})
+    route = new_route(
+        partitions=6, tiers=["1s"], topics={"partitions": 13}, handler={"timeout": "5m"}, overtaking=True
+    )
     siding(route)
     siding(route)
     route.wait_for_owners(2)

@@ -13,7 +13,10 @@ def test_created_topics_follow_the_source(kafka, new_route, siding):
     route = new_route(source=source, tiers=["5s", "60s", "15m"])
     siding(route)
 
-    retention = dict.fromkeys(["retry.5s", "retry.1m", "retry.15m", "due"], 14 * DAY) | {"dlq": -1}
+    retention = dict.fromkeys(["retry.5s", "retry.1m", "retry.15m", "due"], 14 * DAY) | {
+        "dlq": -1,
+        "waiting": -1,
+    }
     assert kafka.topic_names() == {source.name, *(route.topic(name).name for name in [*retention, "state"])}
     for suffix, milliseconds in retention.items():
         config = route.topic(suffix).config()
@@ -40,6 +43,8 @@ def test_the_file_can_name_and_size_the_topics(kafka, new_route, siding):
 
 def test_the_source_can_be_its_own_due_topic(kafka, new_route, siding):
     route = new_route(topics={"names": {"due": "{topic}"}})
+    assert "overtaking: true" in siding.refusal(route)
+    route.settings["overtaking"] = True
     origin = route.source.produce(fate("error"))
     siding(route)
 

@@ -78,9 +78,12 @@ def test_a_rolling_upgrade_under_load_loses_nothing(released, new_route, new_app
     mix = [fate("sleep=0.1")] * 4 + [fate("sleep=0.1,error ok")] * 4 + [fate("reject")]
     apps = [route.app]
 
-    def start_todays():
+    todays = []
+
+    def start_todays(overtaking):
         apps.append(app := new_app())
-        siding(replace(route, app=app), kafka=protocol)
+        settings = route.settings | {"overtaking": overtaking}
+        todays.append(siding(replace(route, app=app, settings=settings), kafka=protocol))
         route.wait_for_owners(3)
         wait_until(lambda: any(call.attempt == 2 for call in app.calls()))
 
@@ -92,12 +95,14 @@ def test_a_rolling_upgrade_under_load_loses_nothing(released, new_route, new_app
     route.wait_for_owners(2)
     with route.source.traffic(mix, every=0.2) as origins:
         wait_for_a_commit_in_each_partition()
-        for old in old_instances:
-            start_todays()
-            wait_for_a_commit_in_each_partition()
-            old.stop()
-            route.wait_for_owners(2)
-            wait_for_a_commit_in_each_partition()
+        # As the changelog says: first with `overtaking`, and then without.
+        for replaced, overtaking in [(old_instances, True), (todays, False)]:
+            for old in replaced.copy():
+                start_todays(overtaking)
+                wait_for_a_commit_in_each_partition()
+                old.stop()
+                route.wait_for_owners(2)
+                wait_for_a_commit_in_each_partition()
     route.wait_until_drained()
 
     rejected = {origin for origin, value in zip(origins, cycle(mix)) if value == fate("reject")}

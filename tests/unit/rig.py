@@ -6,7 +6,7 @@ from siding.config.load import parse
 from siding.core import headers
 from siding.core.call import Cause, Failure, NoResponse
 from siding.core.delivery.endpoint import Endpoint
-from siding.core.delivery.route import Route
+from siding.core.delivery.route import Route, RouteActions
 from siding.core.names import Names
 from siding.core.progress import checkpoint
 from siding.core.progress.group import Group, Location
@@ -168,14 +168,22 @@ class Rig:
     ):
         handler = {"url": "http://localhost/", "concurrency": concurrency, "batch": batch}
         handler |= {"rate": rate} if rate else {}
-        config = route_config(**{"handler": handler, "jitter": 0, "outage": False, **keys})
+        config = route_config(
+            **{"handler": handler, "jitter": 0, "outage": False, "overtaking": True, **keys}
+        )
         self.names = names = config.names
         self.member = member or Member(beside and beside.driver)
         self.driver = self.member.driver
         self.handler = beside.handler if beside else Handler(self.driver)
         self.stats = RouteStats()
         self.route = Route(
-            config.retries, config.delivery, self.member.group, self.handler.endpoint, self.stats, lambda: 0
+            config.retries,
+            config.delivery,
+            self.member.group,
+            self.handler.endpoint,
+            self.stats,
+            lambda: 0,
+            RouteActions,
         )
         self.hold = self.route.hold
         self.aborted, self.validating, self.fetching_origins, self.writing = [], [], [], []

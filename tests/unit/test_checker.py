@@ -64,6 +64,49 @@ def test_a_faultless_history_passes(history):
     assert Verdict(history).retries == 2
 
 
+def of_one_key(history, *origins):
+    for origin in origins:
+        history.sent[origin] = replace(history.sent[origin], key=b"key", at=99)
+
+
+def test_a_record_that_passes_a_failed_one_of_its_key_is_out_of_order(history):
+    of_one_key(history, FLAKY, POISON)
+    assert broken(history) == {"out of order": 1}
+
+
+def test_a_record_may_wait_behind_its_key_while_its_offset_is_committed(history):
+    of_one_key(history, POISON, MENDABLE)
+    history.calls[3] = call(MENDABLE, 1, 112, "rejected")
+    history.copies[2].written = 112.2
+    assert broken(history) == {}
+    assert Verdict(history).order.waited == 1
+
+
+def test_a_record_must_wait_for_the_dead_letter_of_the_one_before_it(history):
+    of_one_key(history, POISON, MENDABLE)
+    history.calls[3] = call(MENDABLE, 1, 105.35, "rejected")
+    assert broken(history) == {"out of order": 1}
+
+
+def test_a_repeat_must_go_through_the_later_records_of_its_key_again(history):
+    of_one_key(history, HEALTHY, FLAKY)
+    history.calls[0] = call(HEALTHY, 1, 99.5, "done")
+    history.calls.append(call(HEALTHY, 1, 107, "done"))
+    history.faults.append(Fault("kill", 106, 106, 0))
+    assert broken(history) == {"out of order": 1}
+    history.calls.append(call(FLAKY, 1, 107.2, "done"))
+    assert broken(history) == {}
+
+
+def test_a_late_call_of_a_former_owner_is_counted_apart(history):
+    of_one_key(history, HEALTHY, FLAKY)
+    history.calls[0] = call(HEALTHY, 1, 99.5, "done")
+    history.calls.append(call(HEALTHY, 1, 107, "done"))
+    history.faults.append(Fault("freeze", 99.7, 106.9, 0))
+    assert broken(history) == {}
+    assert Verdict(history).order.late_calls == 1
+
+
 def test_a_record_that_was_never_delivered_is_lost(history):
     del history.calls[0]
     assert broken(history) == {"lost": 1, "commits past an unsettled record": 1}

@@ -38,7 +38,7 @@ class Model:
 @pytest.mark.parametrize("batch", [1, 6])
 @pytest.mark.parametrize("ordering", KEY_OF)
 def test_the_queue_agrees_with_a_simple_model(ordering, batch, seed):
-    random, queue, model = Random(seed), KeyQueue(ordering), Model(ordering)
+    random, queue, model = Random(seed), KeyQueue(KEY_OF[ordering], True), Model(ordering)
     partition = Partition(TopicPartition("orders", 0))
     for step in range(300):
         action = random.choice(["add", "take", "take", "end", "end", "end", "remove"])
@@ -76,7 +76,7 @@ def test_the_queue_agrees_with_a_simple_model(ordering, batch, seed):
 
 
 def test_a_batch_fills_with_records_of_one_key_in_order():
-    queue = KeyQueue("key")
+    queue = KeyQueue(KEY_OF["key"], True)
     queue.add([record_at(n, b"k") for n in range(5)])
     [call] = queue.take(9, 3)
     queue.release(call.records)

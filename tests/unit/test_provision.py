@@ -10,7 +10,7 @@ from siding.kafka.provision import check_partitions, prepare
 
 
 def test_too_many_partitions_are_refused_before_anything_is_created():
-    async def describe(_):
+    async def describe(*_):
         return {"orders": Topic("orders", "id", 5001, 1)}
 
     routes = [{"topic": "orders", "group": group} for group in ("billing", "shipping")]

@@ -7,11 +7,14 @@ import os
 
 import pytest
 
-from tests.unit.simulation.scenarios import SCENARIOS
+from siding.core.delivery.route import Route
+from siding.core.order.key_order import KeyOrder
+from siding.core.order.route import OrderedRoute
+from tests.unit.simulation.scenarios import SCENARIOS, failing_writes, stuck_key
 from tests.unit.simulation.world import World
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SIDING_TEST_SEEDS", 110))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SIDING_TEST_SEEDS", 112))))
 def test_the_promises_hold(seed):
     world = World(seed)
     print(world.layout)
@@ -20,3 +23,28 @@ def test_the_promises_hold(seed):
         print(scenario.__name__, "from", world.clock.steady)
         world.play(scenario)
         assert world.episode.values, "the checks had no records to look at"
+
+
+def test_the_order_check_catches_records_that_do_not_wait(monkeypatch):
+    monkeypatch.setattr(KeyOrder, "admit", lambda _, records: records)
+    with pytest.raises(AssertionError, match="overtook"):
+        play_until_it_fails(stuck_key)
+
+
+def test_the_order_check_catches_a_record_that_goes_before_a_dead_letter_is_written(monkeypatch):
+    monkeypatch.setattr(OrderedRoute, "_move_aside", dead_letters_hold_nothing_up(OrderedRoute._move_aside))
+    with pytest.raises(AssertionError, match="overtook"):
+        play_until_it_fails(failing_writes)
+
+
+def dead_letters_hold_nothing_up(move_aside):
+    def hurried(route, forward, now):
+        is_plain = forward.topic == route.names.dlq and forward.record.history is None
+        (Route._move_aside if is_plain else move_aside)(route, forward, now)
+
+    return hurried
+
+
+def play_until_it_fails(scenario):
+    for seed in range(20):
+        World(seed).play(scenario)

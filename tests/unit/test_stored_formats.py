@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from siding.core import headers, state
+from siding.core.order.locks import Locks
 from siding.core.progress import checkpoint
 from siding.core.progress.checkpoint import Checkpoint
-from siding.core.record import History
+from siding.core.record import WHOLE_PARTITION, History
 from tests.unit.rig import NAMES, record_at
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -44,6 +45,27 @@ def test_commit_metadata():
         Checkpoint(100, [range(101, 150), range(152, 20000)], open=True),
         Checkpoint(100, [range(101, 150)], True, frozenset({100, 150, 151}), frozenset({150}), held=True),
     ]
+
+
+def test_commit_metadata_of_waiting():
+    sample = (FIXTURES / "waiting_commit_metadata.txt").read_text().strip()
+    assert checkpoint.decode(sample, 100, "c:t") == Checkpoint(100, [], open=True, first_to_read=99)
+
+
+def test_entries_of_waiting():
+    locks = Locks()
+    for offset, line in enumerate((FIXTURES / "waiting.jsonl").read_text().splitlines()):
+        sample = json.loads(line)
+        carried = [(name, value.encode()) for name, value in sample["headers"].items()]
+        record = record_at(offset, sample["key"] and sample["key"].encode(), carried=carried)
+        record.value = sample["value_hex"] and bytes.fromhex(sample["value_hex"])
+        locks.read(record)
+    assert {key: (list(k.source_offsets()), k.due_at, k.has_given_up) for key, k in locks.keys.items()} == {
+        b"a": ([41, 42], 1800000009000, True),
+        WHOLE_PARTITION: ([44], 0, False),
+        2_000_000_000_003: ([45], 0, False),
+    }
+    assert locks.oldest_offset() == 3
 
 
 def test_state_records():

@@ -89,6 +89,8 @@ async def _settle(work: Settling, doing: str, way_on: str, as_json: bool) -> Non
     account = work.account
     if not account.complete:
         raise SidingError("interrupted" if account.preview else f"interrupted; {way_on}")
+    if account.preview and isinstance(work, Replay) and account.replayed:
+        output.note("A replayed record comes late: its key may have had later records since it failed.")
     if account.preview:
         output.note(operating.PREVIEW_NOTE)
     elif account.left_pending:

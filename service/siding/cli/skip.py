@@ -18,8 +18,9 @@ from siding.operate.route_admin import RouteAdmin
 async def skip(admin: RouteAdmin, partition: int, offsets: range, yes: bool, as_json: bool) -> None:
     """Move unfinished records to the DLQ.
 
-    The instance that owns the partition does it, also while paused. On a route without a handler this
-    command does it and moves the group's offset, so the group must be stopped.
+    That includes a record that locks its key. The instance that owns the partition does it, also while
+    paused. On a route without a handler this command does it and moves the group's offset, so the group
+    must be stopped.
     """
     with output.progress_bar("Skipping", yes and not admin.route.handler) as progress:
         skipped = await skipping.skip(admin, partition, offsets, not yes, progress)

@@ -41,6 +41,7 @@ def _print_json(route: RouteStatus) -> None:
     name = {"topic": route.topic, "group": route.group}
     output.json_lines({"type": "partition", **name, **asdict(row)} for row in route.partitions)
     output.json_lines({"type": "queue", **name, **asdict(row)} for row in route.queues)
+    output.json_lines({"type": "lock", **name, **asdict(row)} for row in route.locks)
     output.json_lines({"type": "instance", **name, **asdict(row)} for row in route.instances)
 
 
@@ -76,6 +77,31 @@ def _print_tables(route: RouteStatus) -> None:
         [
             (q.queue, q.depth, _age(q.oldest_seconds), q.name + (" (missing)" if q.depth is None else ""))
             for q in route.queues
+        ],
+    )
+    if route.locks:
+        _print_locks(route)
+
+
+def _print_locks(route: RouteStatus) -> None:
+    keys, records = sum(p.locked_keys for p in route.partitions), sum(p.waiting for p in route.partitions)
+    output.say()
+    output.say(
+        f"{output.counted(keys, 'locked key')}, with {output.counted(records, 'record')} waiting. "
+        "`siding skip` of the offset that blocks a key frees it.",
+        fg="yellow",
+    )
+    output.table(
+        ("PARTITION", "WAITING", "BLOCKED BY", "NEXT TRY", "KEY"),
+        [
+            (
+                lock.partition,
+                lock.waiting,
+                str(lock.offset),
+                moment(lock.due_at) if lock.due_at else "now",
+                "(the partition)" if lock.key is None else lock.key,
+            )
+            for lock in route.locks
         ],
     )
 

@@ -13,6 +13,7 @@ from siding.core.units import format_duration
 _ROLES = {
     "retry": "a retry topic",
     "due": "the due topic",
+    "waiting": "the waiting topic",
     "dlq": "the DLQ",
     "failed": "the failed topic",
     "state": "the state topic",
@@ -31,6 +32,12 @@ def route_mistakes(route: Route) -> Iterator[Mistake]:
             ("topics", "retention"),
             f"must be at least the longest wait of a tier, {format_duration(longest)} with jitter, "
             "or Kafka may delete a record before it is due",
+        )
+    if route.keeps_order and route.names.due == route.topic:
+        yield Mistake(
+            ("topics", "names", "due"),
+            "is the source, where a retry would stand behind the records that wait for it: "
+            "give it a topic of its own, or set `overtaking: true`",
         )
     yield from _name_mistakes(route)
 

@@ -68,6 +68,7 @@ class Schema(Section):
 class Templates(Section):
     retry: values.RetryTemplate = DEFAULT_TEMPLATES["retry"]
     due: values.Template = DEFAULT_TEMPLATES["due"]
+    waiting: values.Template = DEFAULT_TEMPLATES["waiting"]
     dlq: values.Template = DEFAULT_TEMPLATES["dlq"]
     failed: values.Template = DEFAULT_TEMPLATES["failed"]
     state: values.Template = DEFAULT_TEMPLATES["state"]
@@ -96,6 +97,7 @@ class Route(Section):
     start: Literal["earliest", "latest"] = "earliest"
     handler: Handler | None = None
     ordering: Literal["key", "partition", "none"] = "key"
+    overtaking: bool = False
     tiers: list[Tier] = Field(default=["5s", "1m", "15m"], validate_default=True, max_length=20)
     jitter: float = Field(default=0.2, ge=0, le=1)
     deadline: Duration = Field(default=None, validate_default=True)
@@ -109,6 +111,11 @@ class Route(Section):
     def label(self) -> str:
         """How commands and logs name the route, and what `--route` takes."""
         return f"{self.topic}:{self.group}"
+
+    @property
+    def keeps_order(self) -> bool:
+        """Across retries, which takes the `waiting` topic."""
+        return self.handler is not None and self.ordering != "none" and not self.overtaking
 
     @cached_property
     def names(self) -> Names:
@@ -126,6 +133,7 @@ class Route(Section):
         assert handler
         return DeliverySettings(
             ordering=self.ordering,
+            keeps_order=self.keeps_order,
             batch=handler.batch,
             concurrency=handler.concurrency,
             rate=handler.rate,

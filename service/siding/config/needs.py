@@ -7,7 +7,7 @@ from siding.config.models import Route
 
 class Need(NamedTuple):
     name: str
-    kind: str  # retry, due, dlq, failed or state
+    kind: str  # retry, due, waiting, dlq, failed or state
     longest_wait: float = 0.0
 
 
@@ -18,10 +18,16 @@ def needs(route: Route) -> list[Need]:
     return [
         *(Need(name, "retry", wait) for name, wait in tiers.items()),
         Need(names.due, "due"),
+        *([Need(names.waiting, "waiting")] if route.keeps_order else []),
         Need(names.dlq, "dlq"),
         *([] if route.handler else [Need(names.failed, "failed")]),
         Need(names.state, "state"),
     ]
+
+
+def follows_the_source(route: Route, need: Need) -> bool:
+    """Whether the topic needs a partition for each of the source's, since one instance serves the two."""
+    return route.keeps_order and need.kind in ("due", "waiting")
 
 
 def all_topics(route: Route) -> set[str]:

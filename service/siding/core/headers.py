@@ -17,16 +17,17 @@ OWN = frozenset(
     f"siding-{name}"
     for name in (
         *("topic", "partition", "offset", "timestamp", "group", "attempts", "crashes", "replays"),
-        *("first-failed-at", "due-at", "cause", "reason", "error", "retry-after", "stub"),
+        *("first-failed-at", "due-at", "cause", "reason", "error", "retry-after", "stub", "ordered", "entry"),
     )
 )
 # Not MessagePack: stands for headers that the client cannot represent, so the record cannot be copied.
 UNREADABLE = b"\xc1"
 
+_ORDERINGS = (b"key", b"partition", b"none")
 _MAX_NAME_BYTES = 255
 _MAX_DIGITS = 15
-# All of Siding's headers stay under 1 KiB. Their names and numbers take less than 400 bytes.
-_TEXT_BYTES = 620
+# All of Siding's headers stay under 1 KiB. Their names and numbers take less than 440 bytes.
+_TEXT_BYTES = 580
 _MAX_ERROR_BYTES = 500
 _MAX_CAUSE_BYTES = 20
 
@@ -87,7 +88,14 @@ def read(named: Mapping[str, bytes | None], record: Record) -> History:
         text(get("siding-reason")),
         text(get("siding-error")),
         get("siding-stub") == b"true",
+        *ordered(get("siding-ordered")),
     )
+
+
+def ordered(raw: bytes | None) -> tuple[str, int]:
+    """The ordering and the source offset in a `siding-ordered`, as in `key 17`."""
+    ordering, _, offset = (raw or b"").partition(b" ")
+    return (ordering.decode(), number(offset, -1)) if ordering in _ORDERINGS else ("", -1)
 
 
 def write(history: History, group: str) -> Headers:
@@ -117,6 +125,8 @@ def write(history: History, group: str) -> Headers:
         headers.append(("siding-error", _start_of(history.error, max(room, 0))))
     if history.stub:
         headers.append(("siding-stub", b"true"))
+    if history.ordering:
+        headers.append(("siding-ordered", b"%b %d" % (history.ordering.encode(), history.source_offset)))
     return headers
 
 
@@ -136,5 +146,7 @@ def recall(records: list[Record], topic: str, group: str) -> None:
     for record in records:
         if not from_source or (record.headers and PREFIX in record.headers):
             named = take_own(record)
+            if from_source:
+                named.pop("siding-ordered", None)
             if not from_source or (named.get("siding-topic"), named.get("siding-group")) == route:
                 record.history = read(named, record)

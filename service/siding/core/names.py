@@ -10,6 +10,7 @@ from siding.core.units import format_duration, parse_duration
 DEFAULT_TEMPLATES = {
     "retry": "{topic}.{group}.retry.{delay}",
     "due": "{topic}.{group}.due",
+    "waiting": "{topic}.{group}.waiting",
     "dlq": "{topic}.{group}.dlq",
     "failed": "{topic}.{group}.failed",
     "state": "{topic}.{group}.state",
@@ -21,6 +22,7 @@ class Names:
     source: str
     group: str
     due: str
+    waiting: str
     dlq: str
     failed: str
     state: str
@@ -48,10 +50,11 @@ class Names:
         return delay if self.retry(delay) == topic else None
 
     def queue(self, topic: str) -> str | None:
-        """What metrics call a topic that the route reads: `source`, `due`, `failed` or a tier's delay."""
+        """What metrics call a topic that the route reads: its kind, or a tier's delay."""
         if (delay := self.delay_of(topic)) is not None:
             return format_duration(delay)
-        return {self.due: "due", self.failed: "failed", self.source: "source"}.get(topic)
+        kinds = {self.waiting: "waiting", self.due: "due", self.failed: "failed", self.source: "source"}
+        return kinds.get(topic)
 
     def tiers_among(self, sorted_topics: Sequence[str]) -> list[str]:
         """Those of the topics that fit the retry template. Sorted, they need not all be looked at."""

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from siding.core.progress.partition import Partition
 
 
+# With `ordering: partition`, this stands for the key of every record.
+WHOLE_PARTITION = 0
+
+
 class Now(NamedTuple):
     """Waits inside the process use the steady clock; times written to Kafka use the wall clock."""
 
@@ -50,6 +54,9 @@ class History(Struct, gc=False):
     reason: str = ""
     error: str = ""
     stub: bool = False
+    # These two are set while the record's key is locked for it or before it.
+    ordering: str = ""
+    source_offset: int = -1  # the origin's, unless the record was replayed to the source
 
     def is_origin(self, found: Record) -> bool:
         """Whether the record at a stub's offset is its own. In a recreated topic, the timestamp differs."""

@@ -21,6 +21,7 @@ class RetrySettings:
 @dataclass(frozen=True)
 class DeliverySettings:
     ordering: str
+    keeps_order: bool  # across retries too
     batch: int
     concurrency: int
     rate: float | None

@@ -11,7 +11,7 @@ from siding.core.record import History, Record
 
 RECENT_SECONDS = 300.0
 
-_progress = attrgetter("attempts", "replays")
+_progress = attrgetter("attempts", "replays", "cause")
 
 
 class Histogram:
@@ -64,8 +64,8 @@ class RouteStats:
         if firsts := len(records) - len(histories):
             self._count_done("first", 1, firsts, now)
         # Retries that end together are mostly at the same attempt.
-        for (attempts, replays), alike in groupby(histories, _progress):
-            self._count_done(_kind(attempts, replays), attempts + 1, len(list(alike)), now)
+        for (attempts, replays, cause), alike in groupby(histories, _progress):
+            self._count_done(_kind(attempts, replays, cause), attempts + 1, len(list(alike)), now)
 
     def failed(self, record: Record, cause: Cause, now: float) -> None:
         history = record.history
@@ -90,5 +90,8 @@ class RouteStats:
             self._most_attempts, self._most_attempts_at = attempt, now
 
 
-def _kind(attempts: int, replays: int) -> str:
-    return "replay" if replays and not attempts else "retry"
+def _kind(attempts: int, replays: int, cause: str) -> str:
+    """A record that has only waited behind its key has a history, but has never failed."""
+    if replays and not attempts:
+        return "replay"
+    return "retry" if attempts or cause else "first"

@@ -5,10 +5,13 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec import json
+
 from siding.config.models import Route
 from siding.core import headers
 from siding.core.record import Record, TopicPartition
 from siding.core.units import format_duration
+from siding.demo.shop import Order
 from siding.kafka.clients import KafkaClients
 
 
@@ -37,12 +40,19 @@ class Journal:
         self.troubled: dict[int, Journey] = {}  # those that failed, the latest news last
         # When records last took each way: sent, done, rejected and exhausted.
         self.moves: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=20))
+        self.events: list[str] = []  # of one order, as they were sent
+        self.events_waited: list[str] = []
+        self.events_done: list[str] = []
         self.was_held = False
         self._read_to: dict[TopicPartition, int] = {}
 
     @property
     def unfinished(self) -> list[Journey]:
         return [journey for journey in self.journeys.values() if not journey.ended]
+
+    @property
+    def events_waiting(self) -> int:
+        return len(self.events) - len(self.events_done)
 
     def written(self, topic: str) -> int:
         """How many records the broker has in the topic."""
@@ -52,8 +62,11 @@ class Journal:
         self.journeys[number] = Journey(number)
         self.moves["sent"].append(time.monotonic())
 
-    def answered(self, number: int, attempt: int, status: int) -> None:
-        journey = self.journeys[number]
+    def answered(self, order: Order, attempt: int, status: int) -> None:
+        if order.event:
+            self.events_done += [order.event] * (status == 200)
+            return
+        journey = self.journeys[order.number]
         journey.answers.setdefault(attempt, []).append(status)
         if status == 200:
             journey.done_on = attempt
@@ -64,11 +77,14 @@ class Journal:
     async def catch_up(self, kafka: KafkaClients, route: Route) -> None:
         """Reads the copies that Siding has written since the last call."""
         tiers = {route.names.retry(tier.delay): format_duration(tier.delay) for tier in route.tiers}
-        topics = [route.topic, *tiers, route.names.dlq]
+        topics = [route.topic, *tiers, route.names.waiting, route.names.dlq]
         ends = await kafka.cluster.ends([p for t in topics for p in kafka.cluster.known[t].tps()])
         new = {p: range(self._read_to.get(p, 0), end) for p, end in ends.items() if p.topic != route.topic}
         for record in await kafka.scanner.read(new):
-            self._copied(record, tiers.get(record.partition.topic))
+            if record.partition.topic != route.names.waiting:
+                self._copied(record, tiers.get(record.partition.topic))
+            elif record.key and (event := json.decode(record.value or b"", type=Order).event):
+                self.events_waited.append(event)
         self._read_to = ends
 
     def _copied(self, record: Record, tier: str | None) -> None:

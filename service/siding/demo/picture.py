@@ -14,7 +14,7 @@ from siding.demo.journal import Journal
 
 _WIDTHS = (16, 7, 27, 7, 22)
 _TRAVEL_SECONDS = 0.25
-_STORIES = 6
+_STORIES = 5
 _NAMED_IN_A_TIER = 3
 
 
@@ -32,6 +32,7 @@ def picture(journal: Journal, down: bool, held: bool, clock: str) -> RenderableT
         caption,
         "",
         *(words.story(journal.troubled[number], held) for number in latest),
+        words.story_of_events(journal),
     )
     for part in parts:
         page.add_row(part)

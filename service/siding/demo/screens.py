@@ -27,6 +27,7 @@ class PlainScreen:
         self._journal = journal
         self._caption = ""
         self._told: set[int] = set()
+        self._told_of_events = False
         click.echo(words.TITLE.plain)
 
     def draw(self, down: bool, held: bool, clock: str) -> None:
@@ -37,6 +38,9 @@ class PlainScreen:
             if journey.ended and number not in self._told:
                 self._told.add(number)
                 click.echo(words.story(journey, held).plain.replace("→", "->"))
+        if self._journal.events_waited and not (self._journal.events_waiting or self._told_of_events):
+            self._told_of_events = True
+            click.echo(words.story_of_events(self._journal).plain.replace("→", "->"))
 
     def close(self) -> None:
         """Nothing is left to restore."""

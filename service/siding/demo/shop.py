@@ -11,11 +11,14 @@ from typing import NamedTuple
 from msgspec import Struct, json
 
 _WORK_SECONDS = 0.03
+# This order fails twice, and these records of it are sent right behind it.
+ORDER_WITH_EVENTS, EVENTS = 12, ("paid", "shipped")
 
 
 class Order(Struct):
     number: int
     answers: tuple[int, ...]  # the application's status for each attempt; the last one repeats
+    event: str = ""  # a later record of the same order has one of `EVENTS`
 
 
 class _Trouble(NamedTuple):
@@ -45,8 +48,8 @@ class Application(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128  # when a hold ends, Siding opens many connections at once
 
-    def __init__(self, answered: Callable[[int, int, int], None]) -> None:
-        """`answered` is told the order's number, the attempt and the status, on the event loop."""
+    def __init__(self, answered: Callable[[Order, int, int], None]) -> None:
+        """`answered` is told the order, the attempt and the status, on the event loop."""
         super().__init__(("127.0.0.1", 0), _Billing)
         self.down = False
         self._answered = answered
@@ -60,7 +63,7 @@ class Application(ThreadingTCPServer):
     def bill(self, order: Order, attempt: int) -> int:
         time.sleep(_WORK_SECONDS)
         status = 503 if self.down else order.answers[:attempt][-1]
-        self._loop.call_soon_threadsafe(self._answered, order.number, attempt, status)
+        self._loop.call_soon_threadsafe(self._answered, order, attempt, status)
         return status
 
     def handle_error(self, *_: object) -> None:

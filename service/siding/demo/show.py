@@ -10,6 +10,7 @@ from rich.console import Console
 
 from siding import tasks
 from siding.config.load import parse
+from siding.core.retry.forward import Copy
 from siding.demo import shop, words
 from siding.demo.journal import Journal
 from siding.demo.screens import LiveScreen, PlainScreen
@@ -56,7 +57,9 @@ class Demo:
             over = False
             while not over:
                 await asyncio.sleep(_FRAME_SECONDS)
-                if over := traffic.done() and (self._interrupted or not journal.unfinished):
+                if over := traffic.done() and (
+                    self._interrupted or not (journal.unfinished or journal.events_waiting)
+                ):
                     await supervisor.stop()
                 await journal.catch_up(kafka, route)
                 [snapshot] = supervisor.snapshots()
@@ -79,7 +82,12 @@ class Demo:
             order = shop.order(number, limit - at)
             self._journal.sent(number)
             partition = number % kafka.cluster.known[topic].partitions
-            await kafka.producer.write_or_fail(topic, [(partition, b"%d" % number, json.encode(order), [])])
+            records = [order]
+            if number == shop.ORDER_WITH_EVENTS:
+                self._journal.events += shop.EVENTS
+                records += [shop.Order(number, (200,), event) for event in shop.EVENTS]
+            copies: list[Copy] = [(partition, b"%d" % number, json.encode(record), []) for record in records]
+            await kafka.producer.write_or_fail(topic, copies)
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began

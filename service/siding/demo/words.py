@@ -7,6 +7,7 @@ from rich.text import Text
 from siding.config.models import Route
 from siding.core.stats import RouteStats
 from siding.demo.journal import Journal, Journey
+from siding.demo.shop import ORDER_WITH_EVENTS
 
 TITLE = Text.assemble(("Siding", "bold"), ": one bad record no longer stalls its partition")
 
@@ -33,6 +34,11 @@ def caption(journal: Journal, down: bool, held: bool) -> str:
             "An order that is rejected, or fails every retry, goes to the dead-letter queue "
             "(DLQ), where you can inspect and replay it. The others keep flowing."
         )
+    if journal.events_waited:
+        return (
+            f"Order {ORDER_WITH_EVENTS} has later events. They wait in Kafka until it has passed, and then "
+            "arrive in order. No other order waits for it."
+        )
     return (
         "Siding posts each order from Kafka to your application. One that fails steps "
         "aside to wait in a retry topic, so the orders behind it keep flowing."
@@ -55,6 +61,14 @@ def story(journey: Journey, held: bool) -> Text:
     return Text.assemble((f"order {journey.number:<4}", "bold"), Text(" → ").join(steps))
 
 
+def story_of_events(journal: Journal) -> Text:
+    if not journal.events_waited:
+        return Text()
+    steps = [Text(f"its events {' and '.join(journal.events_waited)} wait for it", "yellow")]
+    steps += [Text(f"{event} done", "green") for event in journal.events_done]
+    return Text.assemble((f"order {ORDER_WITH_EVENTS:<4}", "bold"), Text(" → ").join(steps))
+
+
 def final_count(journal: Journal, route: Route, stats: RouteStats) -> Text:
     """The successes are the router's own count; the rest is read from the topics."""
     reasons = Counter(journey.dead_for for journey in journal.troubled.values())
@@ -63,12 +77,12 @@ def final_count(journal: Journal, route: Route, stats: RouteStats) -> Text:
         (stats.deliveries["retry", "done"], "done on a retry", "green"),
         (reasons["permanent"], "in the DLQ, rejected by the application", "red"),
         (reasons["attempts"], "in the DLQ, after every retry failed", "red"),
-        (len(journal.unfinished), "still waiting", "yellow"),
+        (len(journal.unfinished) + journal.events_waiting, "still waiting", "yellow"),
     ]
     return Text("\n").join(
         [
             Text(),
-            Text(f"{journal.written(route.topic):>5} orders went into Kafka", "bold"),
+            Text(f"{journal.written(route.topic):>5} records went into Kafka", "bold"),
             *(Text.assemble((f"{count:>5} ", style), words) for count, words, style in rows),
         ]
     )

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from siding.config.models import Route
-from siding.config.needs import needs
+from siding.config.needs import Need, follows_the_source, needs
 
 Holder = Literal["run", "operator", "application"]
 Resource = Literal["topic", "group"]
 Pattern = Literal["literal", "prefixed"]
-OPERATIONS = ("Describe", "Read", "Write", "Delete", "Create", "DescribeConfigs")
+OPERATIONS = ("Describe", "Read", "Write", "Delete", "Create", "Alter", "DescribeConfigs")
 
 
 class Acl(NamedTuple):
@@ -36,8 +36,9 @@ def acls(routes: list[Route]) -> list[Acl]:
 def _for_run(route: Route) -> Iterator[Acl]:
     yield Acl("run", "topic", route.topic, "literal", ("Read", "DescribeConfigs"))
     for kind, name, pattern in _topics(route):
-        write = () if kind == "failed" else ("Write",)
-        create = ("Create",) if route.topics.create and name != route.topic else ()
+        # Siding deletes the entries of `waiting` that are no longer needed.
+        write = {"failed": (), "waiting": ("Write", "Delete")}.get(kind, ("Write",))
+        create = _to_create(route, Need(name, kind)) if route.topics.create else ()
         yield Acl("run", "topic", name, pattern, ("Read", *write, *create, "DescribeConfigs"))
     yield Acl("run", "group", route.group, "literal", ("Read" if route.handler else "Describe",))
     yield Acl("run", "group", route.names.own_group(""), "prefixed", ("Read",))
@@ -53,8 +54,7 @@ def _for_operator(route: Route) -> Iterator[Acl]:
         "dlq": ("Delete",) if route.handler else ("Write", "Delete"),
     }
     for kind, name, pattern in _topics(route):
-        create = () if name == route.topic else ("Create",)
-        operations = ("Read", *changes.get(kind, ()), *create, "DescribeConfigs")
+        operations = ("Read", *changes.get(kind, ()), *_to_create(route, Need(name, kind)), "DescribeConfigs")
         yield Acl("operator", "topic", name, pattern, operations)
     yield Acl("operator", "group", route.group, "literal", ("Describe" if route.handler else "Read",))
     yield Acl("operator", "group", route.names.own_group(""), "prefixed", ("Describe",))
@@ -64,6 +64,13 @@ def _for_application(route: Route) -> Iterator[Acl]:
     if not route.handler:
         yield Acl("application", "topic", route.names.due, "literal", ("Read",))
         yield Acl("application", "topic", route.names.failed, "literal", ("Write",))
+
+
+def _to_create(route: Route, need: Need) -> tuple[str, ...]:
+    """Adding partitions takes Alter."""
+    if need.name == route.topic:
+        return ()
+    return ("Create", "Alter") if follows_the_source(route, need) else ("Create",)
 
 
 def _topics(route: Route) -> Iterator[tuple[str, str, Pattern]]:

@@ -1,6 +1,6 @@
 """The requests to the cluster that only operators make."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -9,7 +9,6 @@ from confluent_kafka import TopicPartition as ClientPartition
 from confluent_kafka.admin import OffsetSpec
 
 from siding.core.record import TopicPartition
-from siding.kafka.admin_requests import CHANGE_TIMEOUT
 from siding.kafka.cluster import Cluster
 
 
@@ -43,11 +42,6 @@ class Admin(Cluster):
         """
         found = await self.offsets(tps, OffsetSpec.for_timestamp(max(epoch_ms, 0)))
         return {tp: offset for tp, offset in found.items() if offset >= 0}
-
-    async def delete_before(self, offsets: Mapping[TopicPartition, int]) -> None:
-        wanted = [ClientPartition(*tp, offset) for tp, offset in offsets.items()]
-        futures = self._admin.delete_records(wanted, request_timeout=CHANGE_TIMEOUT)
-        await self._results("delete records of {0.topic}", futures)
 
     async def move_offset(self, group: str, tp: TopicPartition, offset: int) -> None:
         """Kafka refuses this while the group has members."""

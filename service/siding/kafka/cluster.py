@@ -1,15 +1,15 @@
 """Questions to the cluster, and changes to its topics."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection
 from confluent_kafka import TopicPartition as ClientPartition
 from confluent_kafka.admin import ClusterMetadata, ConfigResource, OffsetSpec, ResourceType
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from siding.core.progress.checkpoint import Commits
 from siding.core.record import Topic, TopicPartition
@@ -102,28 +102,46 @@ class Cluster(AdminRequests):
             )
             await self._results("create the topic {}", futures, KafkaError.TOPIC_ALREADY_EXISTS)
 
+    async def add_partitions(self, counts: Mapping[str, int]) -> None:
+        """A topic that has so many already, perhaps from another instance, is left as it is."""
+        wanted = [NewPartitions(name, count) for name, count in counts.items()]
+        futures = self._admin.create_partitions(wanted, request_timeout=CHANGE_TIMEOUT)
+        await self._results("add partitions to {}", futures, KafkaError.INVALID_PARTITIONS)
+
+    async def delete_before(self, offsets: Mapping[TopicPartition, int]) -> None:
+        wanted = [ClientPartition(*tp, offset) for tp, offset in offsets.items()]
+        futures = self._admin.delete_records(wanted, request_timeout=CHANGE_TIMEOUT)
+        await self._results("delete records of {0.topic}", futures)
+
     async def allowed(self, resource: Literal["topic", "group"], name: str) -> set[str] | None:
         """What the user may do with it, as in `DescribeConfigs`. None where the cluster does not say."""
+        if resource == "topic":
+            return (await self.allowed_on_topics([name])).get(name)
         try:
-            if resource == "topic":
-                futures = self._admin.describe_topics(
-                    TopicCollection([name]), request_timeout=TIMEOUT, include_authorized_operations=True
-                )
-                found = await self._results(
-                    "describe the topic {}", futures, KafkaError.UNKNOWN_TOPIC_OR_PART
-                )
-            else:
-                found = await self._ask_coordinator(
-                    "describe the group {}",
-                    lambda admin: partial(
-                        admin.describe_consumer_groups, [name], include_authorized_operations=True
-                    ),
-                    KafkaError.GROUP_ID_NOT_FOUND,
-                )
+            found = await self._ask_coordinator(
+                "describe the group {}",
+                lambda admin: partial(
+                    admin.describe_consumer_groups, [name], include_authorized_operations=True
+                ),
+                KafkaError.GROUP_ID_NOT_FOUND,
+            )
         except NoPermission:
             return set()
-        operations = found[name].authorized_operations if found else None
-        return {operation.name.title().replace("_", "") for operation in operations} if operations else None
+        return _operations(found).get(name)
+
+    async def allowed_on_topics(self, names: Collection[str]) -> dict[str, set[str]]:
+        """A topic is left out where the cluster does not say."""
+        allowed: dict[str, set[str]] = {}
+        for part in in_parts(names, _TOPICS_AT_ONCE):
+            futures = self._admin.describe_topics(
+                TopicCollection(part), request_timeout=TIMEOUT, include_authorized_operations=True
+            )
+            denied: dict[str, NoPermission] = {}
+            found = await self._results(
+                "describe the topic {}", futures, KafkaError.UNKNOWN_TOPIC_OR_PART, denied=denied
+            )
+            allowed |= _operations(found) | {name: set() for name in denied}
+        return allowed
 
     async def extents(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, range]:
         """The offsets that each partition holds."""
@@ -198,3 +216,11 @@ class Cluster(AdminRequests):
             return await asyncio.to_thread(self._admin.cluster_id, TIMEOUT)
         except KafkaException as exception:
             raise self._error("learn the cluster's id", exception.args[0]) from None
+
+
+def _operations(descriptions: Mapping[str, Any]) -> dict[str, set[str]]:
+    return {
+        name: {operation.name.title().replace("_", "") for operation in told.authorized_operations}
+        for name, told in descriptions.items()
+        if told.authorized_operations
+    }

@@ -1,11 +1,11 @@
 """The broker inside librdkafka: on loopback, in memory, and gone with the process. For the demo only."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from confluent_kafka import KafkaException, Producer
 
-from siding.core.record import Topic
+from siding.core.record import Topic, TopicPartition
 from siding.kafka.admin_requests import TIMEOUT
 from siding.kafka.client.factory import ClientFactory
 from siding.kafka.cluster import Cluster
@@ -46,3 +46,9 @@ class EmbeddedCluster(Cluster):
 
     async def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
         return {name: {} for name in names}
+
+    async def allowed_on_topics(self, names: Collection[str]) -> dict[str, set[str]]:
+        return {}
+
+    async def delete_before(self, offsets: Mapping[TopicPartition, int]) -> None:
+        """It cannot, and drops a partition's oldest records by itself."""

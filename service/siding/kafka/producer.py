@@ -46,6 +46,7 @@ class Producer:
         self._clients: dict[bool, Client] = {}  # by whether it writes each record alone
         self._retired: list[Client] = []  # until they have reported on all that they were given
         self._has_written = False
+        self._hurry_until = 0.0
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -59,7 +60,14 @@ class Producer:
     def write(self, tokens: Iterable[Token], content: Content[Token], report: Report[Token]) -> None:
         self._produce(tokens, content, report)
         if self._timer is None:
-            self._timer = self._loop.call_later(_REPORT_INTERVAL, self._collect_reports)
+            self._collect_later()
+
+    def hurry(self) -> None:
+        """Looks for reports more often for a moment, since somebody waits for one."""
+        self._hurry_until = self._loop.time() + 2 * _REPORT_INTERVAL
+        if self._timer and self._timer.when() > self._loop.time() + _AWAITED_INTERVAL:
+            self._timer.cancel()
+            self._collect_later()
 
     async def write_all(self, topic: str, copies: Sequence[Copy]) -> dict[int, SidingError]:
         """Tries each copy once. Returns why each that is not confirmed failed, by its index."""
@@ -138,8 +146,13 @@ class Producer:
 
     def _collect_reports(self) -> None:
         self.serve()
-        waiting = self._retired or any(map(len, self._clients.values()))
-        self._timer = self._loop.call_later(_REPORT_INTERVAL, self._collect_reports) if waiting else None
+        self._timer = None
+        if self._retired or any(map(len, self._clients.values())):
+            self._collect_later()
+
+    def _collect_later(self) -> None:
+        interval = _AWAITED_INTERVAL if self._loop.time() < self._hurry_until else _REPORT_INTERVAL
+        self._timer = self._loop.call_later(interval, self._collect_reports)
 
 
 def _hasten(client: Client, topic: str) -> None:

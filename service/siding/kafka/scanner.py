@@ -34,6 +34,7 @@ class Scanner:
         self._connect = partial(factory.reader, group, {"fetch.wait.max.ms": 10, **(defaults or {})})
         self._consumer: Consumer | None = None  # many runs never need it
         self._lock = threading.Lock()
+        self._turn = asyncio.Lock()  # so that those who wait for `_lock` do not use up the pool's threads
         self._replace = False
 
     async def read(self, stretches: Mapping[TopicPartition, range]) -> list[Record]:
@@ -51,16 +52,32 @@ class Scanner:
         """What lies at each stub's origin. Anyone can write a header, so only the given topics are read."""
         readable = {tp for topic in topics for tp in topic.tps()}
         places = [(TopicPartition(stub.topic, stub.partition), stub.offset) for stub in stubs]
-        wanted: defaultdict[TopicPartition, Offsets] = defaultdict(Offsets)
-        for tp, offset in sorted({place for place in places if place[0] in readable}):
-            wanted[tp].add(offset, offset + 1)
-        found = {
-            (record.partition.tp, record.offset): record
-            for stretches in rounds(wanted, _BRIDGED_GAP)
-            for record in await self.read(stretches)
-            if record.offset in wanted[record.partition.tp]
-        }
+        wanted: defaultdict[TopicPartition, set[int]] = defaultdict(set)
+        for tp, offset in places:
+            if tp in readable:
+                wanted[tp].add(offset)
+        records = await self.at({Partition(tp): offsets for tp, offsets in wanted.items()}, _BRIDGED_GAP)
+        found = {(record.partition.tp, record.offset): record for record in records}
         return [found.get(place) for place in places]
+
+    async def at(self, wanted: Mapping[Partition, set[int]], bridged_gap: int) -> list[Record]:
+        """The records at these offsets that are still there. It reads through gaps of so many offsets."""
+        partitions = {partition.tp: partition for partition in wanted}
+        spans: defaultdict[TopicPartition, Offsets] = defaultdict(Offsets)
+        for partition, offsets in wanted.items():
+            for offset in sorted(offsets):
+                spans[partition.tp].add(offset, offset + 1)
+
+        def read() -> list[Record]:
+            records = []
+            for stretches in rounds(spans, bridged_gap):
+                for tp, run in self.runs(stretches, lambda _: False):
+                    offsets = wanted[partitions[tp]]
+                    records += messages.records_of([m for m in run if m.offset() in offsets], partitions[tp])
+            return records
+
+        async with self._turn:
+            return await asyncio.to_thread(read)
 
     def scan(
         self, stretches: Mapping[TopicPartition, range], first_only: bool = False

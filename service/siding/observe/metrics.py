@@ -16,6 +16,9 @@ _FAMILIES = {
     "partition_lag": ("gauge", "Records from the committed offset to the end of a source partition."),
     "partition_lag_seconds": ("gauge", "Age of the oldest unfinished record of a source partition."),
     "retry_overdue_seconds": ("gauge", "How late a partition of a tier or of the due topic is."),
+    "locked_keys": ("gauge", "Keys of a source partition whose new records must wait for an earlier one."),
+    "waiting_records": ("gauge", "Records of a source partition that wait behind their key."),
+    "waiting_oldest_seconds": ("gauge", "How long the oldest of those has waited."),
     "deliveries": ("counter", "Deliveries that ended, by kind and by outcome."),
     "dead_letters": ("counter", "Records written to the DLQ."),
     "dlq_pending": ("gauge", "Dead letters that were neither replayed nor discarded."),
@@ -77,6 +80,10 @@ def _gauges(route: RouteSnapshot, gauges: Gauges, now: Now) -> Iterator[Sample]:
             {"queue": names.queue(tp.topic), "partition": tp.partition},
             age(due_at),
         )
+    for number, waiting in sorted(route.waiting.items()):
+        yield "locked_keys", "", {"partition": number}, waiting.keys
+        yield "waiting_records", "", {"partition": number}, waiting.records
+        yield "waiting_oldest_seconds", "", {"partition": number}, age(waiting.since)
     if pending := gauges.pending.get(route.config.label):
         yield "dlq_pending", "", {}, pending.records
         yield "dlq_oldest_seconds", "", {}, age(pending.oldest_ms)

@@ -62,6 +62,7 @@ class Inspection:
         self._missing: set[str] = set()
         self._configs: dict[str, dict[str, str]] = {}
         self._readable = True
+        self._not_alterable: set[str] = set()
 
     async def findings(self) -> list[Finding]:
         await self._survey()
@@ -70,6 +71,8 @@ class Inspection:
         found += [
             finding for need in self._needs if need.name in self._configs for finding in self._settings(need)
         ]
+        short = provision.too_few_partitions(self._route, self._found)
+        found += [self._more_partitions(name, fault) for name, fault in short.items()]
         return found + await self._unread_retries() + await self._newest_records()
 
     async def _survey(self) -> None:
@@ -92,16 +95,19 @@ class Inspection:
             names = filter(acl.covers, topics if acl.resource == "topic" else groups)
             for name in names if acl.holder == "run" else ():
                 allowed = await self._cluster.allowed(acl.resource, name)
-                # Whether a topic can be created is tried, where it is missing.
-                lacking = (
-                    [] if allowed is None else [o for o in acl.operations if o not in {*allowed, "Create"}]
-                )
+                lacking = [] if allowed is None else [o for o in acl.operations if o not in allowed]
+                if "Alter" in lacking:
+                    self._not_alterable.add(name)
+                # These two are judged only where a topic is missing, or has too few partitions.
+                lacking = [operation for operation in lacking if operation not in ("Create", "Alter")]
                 if lacking:
                     self._readable &= not (
                         acl.resource == "topic" and name == route.topic and "Read" in lacking
                     )
                     yield Finding(
-                        "problem", f"no permission to {', '.join(lacking)} on the {acl.resource} {name}"
+                        "problem",
+                        f"no permission to {', '.join(lacking)} on the {acl.resource} {name}"
+                        + (f": grant it, {provision.OR_OVERTAKING}" if name == route.names.waiting else ""),
                     )
                     if acl.resource == "group":
                         break
@@ -119,9 +125,9 @@ class Inspection:
             if need.name not in self._missing:
                 continue
             if not route.topics.create:
-                yield Finding(
-                    "problem", f"{need.name} does not exist; create it with `siding topics --create`"
-                )
+                mend = "create it with `siding topics --create`"
+                other = f", {provision.OR_OVERTAKING}" if need.kind == "waiting" else ""
+                yield Finding("problem", f"{need.name} does not exist; {mend}{other}")
             elif route.topic in self._configs:
                 yield await self._try_creating(need)
 
@@ -136,11 +142,17 @@ class Inspection:
             return Finding("problem" if isinstance(error, SetupError) else "unchecked", str(error))
         return Finding("note", f"{need.name} does not exist yet; `siding run` will create it")
 
+    def _more_partitions(self, name: str, fault: str) -> Finding:
+        if self._route.topics.create and name not in self._not_alterable:
+            return Finding("note", f"{name} has fewer partitions than the source; `siding run` will add them")
+        return Finding("problem", fault)
+
     def _settings(self, need: Need) -> Iterator[Finding]:
         configs = self._configs[need.name]
         yield from (Finding("problem", hazard) for hazard in provision.hazards(need, configs))
         yield from _size(need, configs, self._configs.get(self._route.topic, {}))
-        if "delete" in configs.get("cleanup.policy", "") and int(configs.get("retention.bytes", -1)) >= 0:
+        is_bounded = int(configs.get("retention.bytes", -1)) >= 0
+        if "delete" in configs.get("cleanup.policy", "") and is_bounded and need.kind != "waiting":
             yield Finding(
                 "warning", f"{need.name} drops unread records when it fills: set its retention.bytes to -1"
             )

@@ -25,6 +25,7 @@ def ladder(route: Route) -> list[str]:
     return [
         *lines,
         f"Retries come back through {names.due}.",
+        *_order(route),
         f"An error or timeout at attempt {attempt - 1}, or a rejection at any, goes to {names.dlq}.",
         f"Unavailable or throttled repeats the last tier. Any failure {_span(route.deadline)} "
         "after the first goes to the DLQ.",
@@ -45,6 +46,16 @@ def _delivery(route: Route) -> str:
         f"Attempt 1 goes to {target}{batches}, {_ORDERS[route.ordering]}, "
         f"and may take {format_duration(handler.timeout)}."
     )
+
+
+def _order(route: Route) -> list[str]:
+    if not route.handler:
+        return ["Without a handler, order cannot be kept: later records overtake one that failed."]
+    if route.keeps_order:
+        return [f"Until then, the later records of the same {route.ordering} wait in {route.names.waiting}."]
+    if route.ordering != "none":
+        return [f"Meanwhile, later records of the same {route.ordering} overtake the one that failed."]
+    return []
 
 
 def _rung(route: Route, tier: Tier, first: int) -> str:

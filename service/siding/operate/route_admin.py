@@ -9,12 +9,14 @@ from siding import clock
 from siding.config.models import Route, Settings
 from siding.config.needs import all_topics
 from siding.core.errors import SetupError
+from siding.core.order.locks import Locks
 from siding.core.record import Topic
 from siding.core.state import Entry, State
 from siding.kafka.admin import Admin
 from siding.kafka.client.factory import ClientFactory
 from siding.kafka.clients import KafkaClients
 from siding.kafka.state_log import StateLog
+from siding.operate.waiting import WaitingReader
 
 # Told how much of how much is done.
 Progress = Callable[[int, int], None]
@@ -43,6 +45,7 @@ class RouteAdmin:
         self.names = route.names
         self.topics: dict[str, Topic] = {}  # those of the route that exist
         self._log = StateLog(kafka, route.names.state)
+        self._waiting = WaitingReader(kafka, route.group)
 
     @property
     def state(self) -> State:
@@ -51,11 +54,18 @@ class RouteAdmin:
     async def refresh(self) -> Self:
         before = self.topics.get(self.names.state)
         self.topics = await self.cluster.describe(all_topics(self.route))
+        if self.route.handler and not self.route.keeps_order:
+            # It may have kept order before. If it never did, it needs no permission on that topic.
+            self.topics |= await self.cluster.describe([self.names.waiting], denied={})
         if before and (before.name not in self.topics or self.topics[before.name].id != before.id):
             self._log = StateLog(self.kafka, self.names.state)
         if self.names.state in self.topics:
             await self._log.catch_up()
         return self
+
+    async def locks(self) -> dict[int, Locks]:
+        """By partition, for those that have a locked key."""
+        return await self._waiting.read(self.topics.get(self.names.waiting))
 
     def topic(self, name: str) -> Topic:
         if name not in self.topics:

@@ -1,6 +1,7 @@
-"""Dead-letters source records that are not finished."""
+"""Dead-letters source records that are not finished, or that are in `waiting`."""
 
 import random
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -9,6 +10,7 @@ from siding.core import headers
 from siding.core.call import Cause, Failure
 from siding.core.errors import SetupError, SidingError
 from siding.core.offsets import Offsets, without
+from siding.core.order.locks import Locks
 from siding.core.progress import checkpoint
 from siding.core.record import Record, TopicPartition
 from siding.core.retry.policy import Policy
@@ -25,7 +27,9 @@ class Skipped(Struct):
     partition: int
     first: int
     last: int
-    unfinished: int  # offsets of the range that the last commit does not count as finished
+    unfinished: (
+        int  # offsets of the range that are not committed as finished, or that lock a key or wait for it
+    )
     preview: bool
 
 
@@ -35,33 +39,45 @@ async def skip(admin: RouteAdmin, number: int, offsets: range, preview: bool, pr
     tp = TopicPartition(source.name, number)
     commits = await admin.cluster.committed(admin.route.group, source.tps())
     lag = (await source_lags(admin, LagReader(admin.kafka), commits, [tp]))[tp]
-    if offsets.stop > lag.end:
+    locks = await admin.locks()
+    waiting = [offset for offset in _source_offsets(locks.get(number)) if offset in offsets]
+    if offsets.stop > max([lag.end, *(offset + 1 for offset in waiting)]):
         last = f"its last offset is {lag.end - 1}" if lag.end else "it is empty"
         raise SetupError(f"partition {number} has no offset {offsets[-1]}: {last}")
     committed, metadata = commits.get(tp, (0, ""))
     finished = checkpoint.decode(metadata, committed, source.id).finished
     unfinished = without(offsets, [Offsets([range(lag.committed)]), Offsets(finished)])
+    uncommitted = Offsets(unfinished)
+    unfinished += [range(offset, offset + 1) for offset in set(waiting) if offset not in uncommitted]
     if not unfinished:
         oldest = f"the oldest unfinished offset is {lag.head.offset}" if lag.head else "nothing is unfinished"
         raise SetupError(
             f"already handled or moved aside, so there is nothing to skip: {oldest} in partition {number}"
         )
-    offsets = range(unfinished[0].start, unfinished[-1].stop)
+    offsets = range(min(span.start for span in unfinished), max(span.stop for span in unfinished))
     if not admin.route.handler:
         await _check_movable(admin, tp, offsets, lag)
     if not preview and admin.route.handler:
-        await _tell_router(admin, number, offsets, {p.partition: at for p, (at, _) in commits.items()})
+        oldest_offsets = {
+            p.partition: min([at, *_source_offsets(locks.get(p.partition))]) for p, (at, _) in commits.items()
+        }
+        await _tell_router(admin, number, offsets, oldest_offsets)
     elif not preview:
         await _skip_for_application(admin, tp, offsets, progress)
     return Skipped(number, offsets.start, offsets[-1], sum(map(len, unfinished)), preview)
 
 
-async def _tell_router(admin: RouteAdmin, number: int, offsets: range, committed: dict[int, int]) -> None:
+def _source_offsets(locks: Locks | None) -> Iterator[int]:
+    return (offset for locked in (locks.keys.values() if locks else ()) for offset in locked.source_offsets())
+
+
+async def _tell_router(admin: RouteAdmin, number: int, offsets: range, oldest: dict[int, int]) -> None:
+    """Skips below a partition's oldest unfinished offset have done their work, and are taken back."""
     topic_id = admin.topic(admin.names.source).id
 
     def is_over(entry: Entry) -> bool:
         return isinstance(entry, Skip) and (
-            entry.topic_id != topic_id or entry.last < committed.get(entry.partition, 0)
+            entry.topic_id != topic_id or entry.last < oldest.get(entry.partition, 0)
         )
 
     key = b"skip/%d/%d-%d" % (number, offsets.start, offsets[-1])

@@ -1,11 +1,14 @@
 """Where a route stands: each source partition, and each topic in which records wait."""
 
 import asyncio
+import heapq
 from typing import Literal
 
 from msgspec import Struct
 
 from siding import clock
+from siding.core import display
+from siding.core.order.locks import Locks
 from siding.core.progress import checkpoint
 from siding.core.progress.checkpoint import Commits
 from siding.core.record import TopicPartition
@@ -16,6 +19,8 @@ from siding.observe.lag import Lag, LagReader
 from siding.operate.route_admin import RouteAdmin
 
 PartitionState = Literal["running", "paused", "held", "stopped", "unowned"]
+
+_LISTED_KEYS = 5
 
 
 class PartitionStatus(Struct):
@@ -30,10 +35,20 @@ class PartitionStatus(Struct):
     oldest_seconds: float | None
     paused_by: str | None
     paused_at: int | None
+    locked_keys: int
+    waiting: int  # records behind those keys
+
+
+class LockStatus(Struct):
+    partition: int
+    key: str | None  # as text or hexadecimal; None where the whole partition is locked
+    waiting: int
+    offset: int  # of the source record that the others wait for
+    due_at: int | None  # of its retry; None while it is being delivered
 
 
 class QueueStatus(Struct):
-    queue: str  # `failed`, a tier's delay, `due` or `dlq`; `source` if that is missing
+    queue: str  # `failed`, a tier's delay, `due`, `waiting` or `dlq`; `source` if that is missing
     name: str
     depth: int | None  # None while the topic does not exist
     oldest_seconds: float | None
@@ -55,6 +70,7 @@ class RouteStatus(Struct):
     paused: bool  # as a whole
     partitions: list[PartitionStatus]
     queues: list[QueueStatus]
+    locks: list[LockStatus]  # of the keys that hold the most records
     instances: list[InstanceStatus]
 
 
@@ -63,13 +79,25 @@ async def status(admin: RouteAdmin) -> RouteStatus:
     reports = admin.state.reports(clock.now().wall_ms).values()
     instances = [InstanceStatus(report.by, report.at, report.state, report.reason) for report in reports]
     stopped = any(instance.state == "stopped" for instance in instances)
+    locks = await admin.locks()
     partitions, queues = await asyncio.gather(
-        _partitions(admin, lag_reader, stopped), _queues(admin, lag_reader)
+        _partitions(admin, lag_reader, stopped, locks), _queues(admin, lag_reader, locks)
     )
-    paused = None in admin.state.pauses()
+    paused, has_handler = None in admin.state.pauses(), route.handler is not None
     return RouteStatus(
-        route.topic, route.group, route.handler is not None, paused, partitions, queues, instances
+        route.topic, route.group, has_handler, paused, partitions, queues, _fullest(locks), instances
     )
+
+
+def _fullest(locks: dict[int, Locks]) -> list[LockStatus]:
+    everything = ((number, *pair) for number, found in locks.items() for pair in found.keys.items())
+    listed = []
+    for number, key, locked in heapq.nlargest(_LISTED_KEYS, everything, lambda found: found[2].waiting):
+        shown = display.show(key).text if isinstance(key, bytes) else None
+        listed.append(
+            LockStatus(number, shown, locked.waiting, locked.first.source_offset, locked.due_at or None)
+        )
+    return listed
 
 
 async def source_lags(
@@ -81,7 +109,9 @@ async def source_lags(
     return await lag_reader.lags(await admin.cluster.extents(tps), commits, firsts)
 
 
-async def _partitions(admin: RouteAdmin, lag_reader: LagReader, stopped: bool) -> list[PartitionStatus]:
+async def _partitions(
+    admin: RouteAdmin, lag_reader: LagReader, stopped: bool, locks: dict[int, Locks]
+) -> list[PartitionStatus]:
     # With a `state` topic the route has run, so its source was deleted rather than mistyped.
     if admin.names.source not in admin.topics and admin.names.state in admin.topics:
         return []
@@ -91,11 +121,20 @@ async def _partitions(admin: RouteAdmin, lag_reader: LagReader, stopped: bool) -
     lags = await source_lags(admin, lag_reader, commits, tps)
     owners = {tp: member for member in members for tp in member.tps}
     held = checkpoint.in_hold(commits, source.id)
-    return [_partition(admin, tp, lags[tp], owners.get(tp), tp in held, stopped) for tp in tps]
+    return [
+        _partition(admin, tp, lags[tp], owners.get(tp), tp in held, stopped, locks.get(tp.partition, Locks()))
+        for tp in tps
+    ]
 
 
 def _partition(
-    admin: RouteAdmin, tp: TopicPartition, lag: Lag, owner: Member | None, held: bool, stopped: bool
+    admin: RouteAdmin,
+    tp: TopicPartition,
+    lag: Lag,
+    owner: Member | None,
+    held: bool,
+    stopped: bool,
+    locks: Locks,
 ) -> PartitionStatus:
     pauses = admin.state.pauses()
     pause = pauses.get(None) or pauses.get(tp.partition)
@@ -113,10 +152,12 @@ def _partition(
         _seconds_since(lag.head.timestamp if lag.head else None),
         pause.by if pause else None,
         pause.at if pause else None,
+        len(locks.keys),
+        locks.waiting,
     )
 
 
-async def _queues(admin: RouteAdmin, lag_reader: LagReader) -> list[QueueStatus]:
+async def _queues(admin: RouteAdmin, lag_reader: LagReader, locks: dict[int, Locks]) -> list[QueueStatus]:
     route, names = admin.route, admin.names
     [existing] = await provision.retry_topics(admin.cluster, [route])
     tiers = dict.fromkeys([*(names.retry(tier.delay) for tier in route.tiers), *existing])
@@ -143,7 +184,12 @@ async def _queues(admin: RouteAdmin, lag_reader: LagReader) -> list[QueueStatus]
         pending = await lag_reader.pending(topic.id, await admin.cluster.extents(topic.tps()), admin.state)
         return QueueStatus("dlq", names.dlq, pending.records, _seconds_since(pending.oldest_ms))
 
-    return list(await asyncio.gather(*(queue(*reading) for reading in read_by), dlq()))
+    *queues, dead = await asyncio.gather(*(queue(*reading) for reading in read_by), dlq())
+    if route.keeps_order or names.waiting in admin.topics:
+        depth = sum(found.waiting for found in locks.values()) if names.waiting in admin.topics else None
+        since = min(filter(None, (found.waiting_since() for found in locks.values())), default=None)
+        queues.append(QueueStatus("waiting", names.waiting, depth, _seconds_since(since)))
+    return [*queues, dead]
 
 
 def _seconds_since(epoch_ms: int | None) -> float | None:

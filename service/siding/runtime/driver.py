@@ -171,6 +171,8 @@ class ReaderDriver(Driver[R]):
             self._fetchers_for(partition).start(partition, self)
         if actions.write:
             self._kafka.producer.write(actions.write, self._content, self._written)
+        if actions.hurry:
+            self._kafka.producer.hurry()
 
     def _content(self, forward: Forward) -> tuple[str, Copy]:
         return forward.topic, forward.copy(self._kafka.cluster.known[forward.topic].partitions)

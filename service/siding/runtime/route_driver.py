@@ -9,19 +9,26 @@ import structlog
 from siding import clock, tasks
 from siding.config import models
 from siding.core.delivery.endpoint import Endpoint, EndpointActions
-from siding.core.delivery.route import Route, RouteActions
 from siding.core.errors import SidingError
+from siding.core.order.entry import Entry
+from siding.core.order.locks import Parked
+from siding.core.order.route import OrderedActions, OrderedRoute
 from siding.core.progress.partition import Partition
-from siding.core.record import Now, Record
+from siding.core.progress.reader import WriteError
+from siding.core.record import Now, Record, TopicPartition
 from siding.handlers.interface import Answers, Handler
 from siding.handlers.kinds import make_handler
 from siding.kafka.clients import with_retries
 from siding.kafka.fetcher_pool import FetcherPool
+from siding.kafka.producer import as_error
 from siding.observe.tracing import traced
 from siding.runtime.driver import Context, Driver, ReaderDriver
 from siding.schemas import validator_for
 
 log = structlog.get_logger()
+
+# Reading through this much of `waiting` takes about as long as a jump to the next record that is wanted.
+_BRIDGED_BYTES = 512 << 10
 
 
 class EndpointDriver(Driver[EndpointActions]):
@@ -39,9 +46,13 @@ class EndpointDriver(Driver[EndpointActions]):
         self.wake()
 
 
-class RouteDriver(ReaderDriver[RouteActions]):
+class RouteDriver(ReaderDriver[OrderedActions]):
     def __init__(
-        self, context: Context, route: Route, config: models.Route, on_fault: Callable[[SidingError], None]
+        self,
+        context: Context,
+        route: OrderedRoute,
+        config: models.Route,
+        on_fault: Callable[[SidingError], None],
     ) -> None:
         assert config.handler
         self.validator = validator_for(config)
@@ -62,7 +73,7 @@ class RouteDriver(ReaderDriver[RouteActions]):
 
     def records_read(self, partition: Partition, records: list[Record], end: int) -> None:
         super().records_read(partition, records, end)
-        is_retry = records and partition.topic != self.route.names.source
+        is_retry = records and partition.topic == self.route.names.due != self.route.names.source
         if is_retry and self._context.turns.is_crowded and not self._hurried:
             self._hurried = True
             self._loop.call_soon(self._step_out_of_turn)
@@ -79,7 +90,7 @@ class RouteDriver(ReaderDriver[RouteActions]):
         if self._answers.any:
             self.route.calls_ended(*self._answers.take(), now)
 
-    def _carry_out(self, actions: RouteActions, now: Now) -> None:
+    def _carry_out(self, actions: OrderedActions, now: Now) -> None:
         if actions.abort:
             self.handler.abort(set(actions.abort))
         if actions.send:
@@ -92,7 +103,46 @@ class RouteDriver(ReaderDriver[RouteActions]):
             self._checks[stub.partition] = tasks.spawn(self._fetch_origin(stub))
         for records in actions.validate:
             self._checks[records[0].partition] = tasks.spawn(self._validate(records))
+        if actions.write_entries:
+            self._kafka.producer.write(
+                actions.write_entries, lambda e: (e.topic, e.copy()), self._entry_written
+            )
+        if actions.load:
+            tasks.spawn(self._load(actions.load))
+        if actions.trim:
+            tasks.spawn(self._trim(actions.trim))
+        if actions.fault:
+            self._on_fault(actions.fault)
         self._kafka.sources.wake_for(self)  # only the sources' fetchers wait until records are wanted
+
+    def _entry_written(self, entry: Entry, error: WriteError | None) -> None:
+        if error:
+            self.route.entry_refused(entry, error, clock.now())
+            self._context.faults.failed("Write", entry.topic, as_error(entry.topic, error))
+            self.wake()
+
+    async def _load(self, wanted: dict[Partition, list[Parked]]) -> None:
+        sizes = [parked.size for of_partition in wanted.values() for parked in of_partition]
+        gap = _BRIDGED_BYTES * len(sizes) // sum(sizes)
+
+        async def read() -> list[Record]:
+            offsets = {p: {parked.offset for parked in wanted[p]} for p in wanted if p.active}
+            return await self._kafka.scanner.at(offsets, gap)
+
+        try:
+            records = await with_retries(read)
+        except SidingError as error:
+            self._on_fault(error)
+        else:
+            for partition in wanted:
+                self.route.loaded(partition, [r for r in records if r.partition is partition], clock.now())
+            self.wake()
+
+    async def _trim(self, offsets: dict[TopicPartition, int]) -> None:
+        try:
+            await self._kafka.cluster.delete_before(offsets)
+        except SidingError as error:
+            self._log.warning("finished entries of `waiting` are not deleted for now", error=str(error))
 
     async def _fetch_origin(self, stub: Record) -> None:
         source = self._kafka.cluster.known[self.route.names.source]

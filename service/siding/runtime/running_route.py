@@ -10,8 +10,8 @@ import structlog
 from siding import clock
 from siding.config import models
 from siding.config.needs import needs
-from siding.core.delivery.route import Route
 from siding.core.errors import SidingError
+from siding.core.order.route import OrderedRoute
 from siding.core.progress.partition import Partition
 from siding.core.progress.reader import ReaderActions
 from siding.core.record import Record
@@ -21,7 +21,7 @@ from siding.core.state import Start
 from siding.core.stats import RouteStats
 from siding.kafka.state_log import StateLog
 from siding.observe.lag import own_lag
-from siding.observe.snapshot import RouteSnapshot
+from siding.observe.snapshot import RouteSnapshot, Waiting
 from siding.runtime.driver import ReaderDriver
 from siding.runtime.reports import HOST, OWN_KEY
 from siding.runtime.route_driver import RouteDriver
@@ -51,7 +51,7 @@ class RunningRoute:
         self.first_offsets: dict[int, int] = {}
         self.tiers: list[str] = []
         self.driver: RouteDriver | None = None
-        self.router: Route | FailureRouter | None = None
+        self.router: OrderedRoute | FailureRouter | None = None
         self.scheduler: Scheduler | None = None
         self._shared = shared
         self._context = context
@@ -60,7 +60,9 @@ class RunningRoute:
         self._is_scheduler = "scheduler" in roles
         if "router" in roles and config.handler:
             group, endpoint = shared.group(config.group, config), shared.endpoint(config).endpoint
-            self.router = Route(config.retries, config.delivery, group, endpoint, stats, random.random)
+            self.router = OrderedRoute(
+                config.retries, config.delivery, group, endpoint, stats, random.random, shared.lock_memory
+            )
             self.driver = RouteDriver(context, self.router, config, on_fault)
         elif "router" in roles:
             group = shared.group(names.own_group("router"), config)
@@ -102,9 +104,12 @@ class RunningRoute:
         """The cluster must know its topics. `tiers` includes those that are no longer configured."""
         config, kafka = self.config, self._context.kafka
         self.tiers = tiers
-        topics = (config.topic, *tiers, *(need.name for need in needs(config)))
+        topics = [config.topic, *tiers, *(need.name for need in needs(config))]
+        # A route that no longer keeps order still drains what waits.
+        if self.driver and config.names.waiting in kafka.cluster.known:
+            topics.append(config.names.waiting)
         self.topic_ids = {name: kafka.cluster.known[name].id for name in topics}
-        if isinstance(self.router, Route):
+        if isinstance(self.router, OrderedRoute):
             assert self.driver
             self._shared.endpoint(config).handlers.append(self.driver.handler)
             kafka.sources.open()
@@ -125,6 +130,8 @@ class RunningRoute:
         if self.driver:
             known, names = self._context.kafka.cluster.known, self.config.names
             self.driver.route.topics_described(known[names.source], known[names.due])
+            if names.waiting in self.topic_ids:
+                self.driver.route.waiting_described(known[names.waiting])
             self.driver.wake()
 
     def drop_former_tiers(self, deleted: list[str]) -> None:
@@ -164,7 +171,8 @@ class RunningRoute:
             state = "unreachable"
         owned = None
         if route and route.group.joined and route.group.is_subscribed(self.config.topic):
-            owned = {tp: own_lag(partition) for tp, partition in route.partitions.items()}
+            waiting = self.config.names.waiting
+            owned = {tp: own_lag(p) for tp, p in route.partitions.items() if tp.topic != waiting}
         tiers = {}
         for tp in (tp for topic in self.tiers for tp in known[topic].tps()):
             if scheduler and (partition := scheduler.partitions.get(tp)):
@@ -177,6 +185,7 @@ class RunningRoute:
             bool(self.router and (self.has_started or fault)),
             owned,
             tiers,
+            {number: Waiting.of(locks) for number, locks in route.locks().items()} if route else {},
             self.state_log.state,
             self.first_offsets,
         )

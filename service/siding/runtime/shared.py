@@ -6,6 +6,7 @@ import structlog
 
 from siding.config import models
 from siding.config.urls import address
+from siding.core.order.memory import LockMemory
 from siding.core.progress.group import Group
 from siding.core.progress.read_ahead import ReadAhead
 from siding.core.progress.reader import ReaderActions
@@ -25,6 +26,7 @@ class Shared:
         self.context = context
         self.drain_timeout = drain_timeout
         self.restarting = asyncio.Lock()
+        self.lock_memory = LockMemory()
         self._read_ahead = ReadAhead()
         self._groups: dict[str, GroupDriver] = {}
         self._schedulers: dict[str, Scheduler] = {}

@@ -9,7 +9,7 @@ import structlog
 from siding import clock, tasks
 from siding.config import models
 from siding.config.needs import all_topics, configured_tiers
-from siding.core.errors import SidingError
+from siding.core.errors import SetupError, SidingError
 from siding.core.record import Topic
 from siding.core.stats import RouteStats
 from siding.kafka import provision
@@ -41,6 +41,7 @@ class SupervisedRoute:
         self._log = log.bind(topic=config.topic, group=config.group)
         self._new_run = partial(RunningRoute, shared, config, roles, self.stats, lambda e: self.fail(str(e)))
         self.run = self._new_run()
+        self._stalled: str | None = None  # why the source's new partitions are not delivered
         self._tiers: list[str] = []
         self._topic_ids: dict[str, str] = {}  # at its last start
         self._reporter = Reporter()
@@ -54,8 +55,13 @@ class SupervisedRoute:
         return self.run.has_started and self._stopping is None
 
     @property
-    def misses_a_topic(self) -> bool:
-        return self._missing_since is not None
+    def needs_a_look(self) -> bool:
+        """Whether a topic is missing, or the source has outgrown `due` or `waiting`."""
+        return self._missing_since is not None or (self.config.keeps_order and min(self._surplus()) < 0)
+
+    @property
+    def has_extra_partitions(self) -> bool:
+        return max(self._surplus()) > 0
 
     def depends_on(self, permission: Permission) -> bool:
         operation, resource, name = permission
@@ -87,10 +93,23 @@ class SupervisedRoute:
         elif self._missing_since is None:
             self.run.topics_described()
         elif now - self._missing_since >= _MISSING_SECONDS:
-            if all_topics(self.config).isdisjoint(missing):
+            if set(self.run.tiers).issuperset(missing) and all_topics(self.config).isdisjoint(missing):
                 self.run.drop_former_tiers(missing)
             else:
                 self.fail(f"deleted while Siding ran: {', '.join(missing)}")
+
+    async def match_partitions(self) -> None:
+        """The source's other partitions go on meanwhile."""
+        if not (self.is_running and self.run.driver):
+            return
+        try:
+            await provision.match_partitions(self._kafka.cluster, self.config)
+        except SetupError as error:
+            if str(error) != self._stalled:
+                self._log.error("the source's new partitions wait", error=str(error))
+            self._stalled = str(error)
+        else:
+            self._stalled = None
 
     def report(self) -> None:
         self._reporter.report(self.run.state_log, self._news())
@@ -104,9 +123,17 @@ class SupervisedRoute:
         self._stopping = self._stopping or tasks.spawn(self.run.stop(drain_timeout))
         await asyncio.gather(asyncio.shield(self._stopping), self._reporter.withdraw(self.run.state_log))
 
+    def _surplus(self) -> list[int]:
+        """How many more partitions `due` and `waiting` have than the source."""
+        known, names = self._kafka.cluster.known, self.config.names
+        topics = [topic for topic in (names.due, names.waiting) if topic in self.run.topic_ids]
+        return [known[topic].partitions - known[names.source].partitions for topic in topics]
+
     def _news(self) -> tuple[str, str] | None:
         if self.fault:
             return "stopped", self.fault
+        if self._stalled:
+            return "stalled", self._stalled
         reason, now = self.run.unavailable_reason, clock.now().steady
         self._unreachable_since = (self._unreachable_since or now) if reason else None
         if reason and now - (self._unreachable_since or now) >= _UNREACHABLE_SECONDS:
@@ -144,6 +171,9 @@ class SupervisedRoute:
             await provision.prepare(cluster, [self.config])
             configured = configured_tiers(self.config)
             tiers = list(await cluster.describe(dict.fromkeys([*configured, *self._tiers])))
+            waiting = self.config.names.waiting
+            if waiting in self._topic_ids and not await cluster.describe([waiting]):
+                del cluster.known[waiting], self._topic_ids[waiting]  # it was only being drained
         if any(cluster.known[name].id != id for name, id in self._topic_ids.items()):
             self._kafka.forget_topics()
             self._topic_ids = {}

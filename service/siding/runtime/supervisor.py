@@ -80,6 +80,9 @@ class Supervisor:
 
         async def prepare() -> list[list[str]]:
             await with_retries(partial(provision.prepare, kafka.cluster, configs))
+            await with_retries(
+                partial(provision.check_waiting, kafka.cluster, [r.config for r in runs if r.driver])
+            )
             logs = [run.state_log for run in runs if run.router]
             await with_retries(partial(state_log.catch_up, kafka, logs))
             return await with_retries(partial(provision.retry_topics, kafka.cluster, configs))

@@ -29,11 +29,10 @@ async def keep_surveying(cluster: Cluster, faults: Faults, routes: Collection[Su
                 if route.depends_on(permission):
                     route.fail(reason, permission)
         running = [route for route in routes if route.is_running]
-        surveyed = {r for r in running if r.misses_a_topic or not doubted.isdisjoint(r.run.topic_ids)}
+        surveyed = {r for r in running if r.needs_a_look or not doubted.isdisjoint(r.run.topic_ids)}
         if rebalanced:
-            # Who serves the extra partitions of `due` depends on the source's count.
-            counts = {name: topic.partitions for name, topic in cluster.known.items()}
-            surveyed |= {r for r in running if counts[r.config.names.due] > counts[r.config.topic]}
+            # Who serves the extra partitions of `due` and `waiting` depends on the source's count.
+            surveyed |= {route for route in running if route.has_extra_partitions}
         turns, now = turns or deque(running), time.monotonic()
         next_turn_at = max(next_turn_at, now - _INTERVAL)
         while turns and next_turn_at <= now:
@@ -54,3 +53,4 @@ async def _survey(cluster: Cluster, routes: Collection[SupervisedRoute]) -> None
     for route, run in runs.items():
         if route.is_running and route.run is run:
             route.check_topics(found, denied)
+            await route.match_partitions()

@@ -37,6 +37,9 @@ class Application:
             seconds += max(fate_of(record.value).seconds for record in call.records)
             after(seconds, self._handle, plan, call, causes)
 
+    def abort(self, call):
+        self._end(call, NoResponse.ABORTED)
+
     def drop_calls(self):
         for call in list(self._replies):
             self._drop(call)
@@ -56,7 +59,9 @@ class Application:
         if failures and (len(causes) == 1 or self._random.random() < 0.5):
             self._end(call, next(iter(failures.values())))
             return
-        for index, record in enumerate(call.records):
+        # With the partition as its key, a batch ends at its first failure.
+        stops = failures and plan.delivery.keeps_order and plan.delivery.ordering == "partition"
+        for index, record in enumerate(call.records[: min(failures)] if stops else call.records):
             if index not in failures:
                 self._checks.handled(plan, record)
         self._end(call, failures or None)

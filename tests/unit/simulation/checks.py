@@ -1,6 +1,7 @@
 """The promises, checked as things happen. To add one, write a `Check` and list it in `CHECKS`."""
 
 from collections import Counter, defaultdict
+from itertools import count
 
 from siding.core.call import Cause
 from siding.core.headers import unpack
@@ -14,6 +15,10 @@ class Check:
     def __init__(self, world):
         self.world = world
 
+    def produced(self, tp, key, value): ...
+
+    def logged(self, plan, event): ...
+
     def call_started(self, plan, route, call): ...
 
     def call_ended(self, plan, route, call): ...
@@ -26,7 +31,13 @@ class Check:
     def copied(self, group, forward):
         """Kafka has stored the copy, though Siding may never learn that."""
 
+    def entry_stored(self, group, entry):
+        """In `waiting`, where it may or may not count."""
+
     def committed(self, group, tp, checkpoint): ...
+
+    def commit_moved(self, group, tp, offset):
+        """By an operator, or with its topic."""
 
     def taken_over(self, group, tp, checkpoint):
         """A new owner reads the partition's last commit."""
@@ -59,11 +70,25 @@ class CommitsAreSafe(Check):
     def copied(self, group, forward):
         self._finished[group, forward.record.partition.tp].add(forward.record.offset)
 
+    def entry_stored(self, group, entry):
+        if entry.forward:
+            self.copied(group, entry.forward)
+
+    def commit_moved(self, group, tp, offset):
+        self._offsets[group, tp] = offset
+
     def committed(self, group, tp, checkpoint):
         before, self._offsets[group, tp] = self._offsets[group, tp], checkpoint.offset
+        if tp.topic.endswith(".waiting"):
+            return  # what its commit passes too soon is lost to the next owner, which other checks see
         assert checkpoint.offset >= before, f"a commit of {tp} fell"
         for span in (range(before, checkpoint.offset), *checkpoint.finished):
-            assert self._finished[group, tp].issuperset(span), f"a commit of {tp} passed an unfinished record"
+            for offset in set(span) - self._finished[group, tp]:
+                # A copy that its lock does not name is dropped. `RetriesComeBack` judges that.
+                is_marked = (
+                    tp.topic.endswith(".due") and b"siding-ordered" in self.world.kafka.logs[tp][offset][3]
+                )
+                assert is_marked, f"a commit of {tp} passed an unfinished record"
 
 
 class NothingIsEarly(Check):
@@ -72,8 +97,75 @@ class NothingIsEarly(Check):
             assert record.origin().due_at <= self.world.clock.now().wall_ms, f"{record.value} came early"
 
 
-class KeysStayInOrder(Check):
-    """Within a partition. A record that failed has stepped aside, so later ones may pass it."""
+class KeysKeepTheirOrder(Check):
+    """Across retries, on a route that keeps order. Calls of a former owner are counted, and not judged."""
+
+    def __init__(self, world):
+        super().__init__(world)
+        self.late_calls = 0
+        self._before = {}  # for each route and value, the value before it in its key
+        self._last = {}  # for each route and key
+        self._settled = set()  # routes and values
+        self._callers = {}  # the route that has each record in a call
+        self._succeeded_at = {}  # for each route and value, the turn of its last success
+        self._turns = count()
+
+    def produced(self, tp, key, value):
+        for plan in self.world.layout.routes:
+            in_order = _key_in_order(plan, key)
+            if plan.names.source == tp.topic and plan.delivery.keeps_order and in_order is not None:
+                self._before[plan, value] = self._last.get((plan, tp, in_order))
+                self._last[plan, tp, in_order] = value
+
+    def copied(self, group, forward):
+        for plan in self.world.layout.routes:
+            if forward.topic == plan.names.dlq:
+                self._settled.add((plan, forward.record.value))
+
+    def call_started(self, plan, route, call):
+        beside = set()
+        for record in call.records:
+            self._callers[record] = route
+            for earlier in self._earlier(plan, record.value):
+                is_ahead = earlier in beside and plan.delivery.ordering == "partition"
+                is_over = (plan, earlier) in self._settled or earlier in self.world.episode.skipped
+                assert is_ahead or is_over, f"{record.value} overtook {earlier}"
+            beside.add(record.value)
+
+    def handled(self, plan, record):
+        self._settled.add((plan, record.value))
+        if record.partition.owned and self.world.is_owner(
+            plan, self._callers[record], record.origin().partition
+        ):
+            self._succeeded_at[plan, record.value] = next(self._turns)
+        else:
+            self.late_calls += 1
+            self._succeeded_at.pop((plan, record.value), None)
+
+    def at_rest(self):
+        """A repeat goes back in its key, and must then go through the later records again."""
+        for (plan, value), turn in self._succeeded_at.items():
+            for earlier in self._earlier(plan, value):
+                assert self._succeeded_at.get((plan, earlier), -1) < turn, (
+                    f"{earlier} came last after {value}"
+                )
+        self._before, self._last, self._succeeded_at, self._callers = {}, {}, {}, {}
+
+    def _earlier(self, plan, value):
+        while (value := self._before.get((plan, value))) is not None:
+            yield value
+
+
+class RetriesComeBack(Check):
+    """A lock whose copy is gone holds its key for minutes, so only an operator may bring that about."""
+
+    def logged(self, plan, event):
+        assert self.world.episode.commits_move or not event.startswith("retries have not come back"), event
+        assert "were deleted before" not in event, event
+
+
+class FirstCallsAreInOrder(Check):
+    """With `overtaking`, a record that failed has stepped aside, so later ones may pass it."""
 
     def __init__(self, world):
         super().__init__(world)
@@ -83,11 +175,16 @@ class KeysStayInOrder(Check):
     def committed(self, group, tp, checkpoint):
         self._tried[group, tp] |= checkpoint.crashed  # the next owner charges these without a call
 
+    def commit_moved(self, group, tp, offset):
+        self._tried.pop((group, tp), None)
+
     def call_started(self, plan, route, call):
+        if plan.delivery.keeps_order:
+            return
         partition, keys = call.records[0].partition, set()
         tried, log = self._tried[plan.names.group, partition.tp], self.world.kafka.logs[partition.tp]
         for record in call.records:
-            if (key := _key_in_order(plan, record.key)) is not None:
+            if (key := _key_in_order(plan, record.key)) is not None and not self.world.episode.skipped:
                 untried = (n for n in range(partition.committed.offset, record.offset) if n not in tried)
                 assert all(_key_in_order(plan, log[n][1]) != key for n in untried), f"{record.value} overtook"
                 if key not in keys:
@@ -128,16 +225,22 @@ class RepeatsHaveAnExcuse(Check):
 
     def __init__(self, world):
         super().__init__(world)
-        self._finished = set()
+        self._finished, self._handled = set(), set()
 
     def handled(self, plan, record):
         self._finish(plan.names.group, record)
+        # Only a new owner may deliver an ordered record again, however often its copies were written.
+        episode, again = self.world.episode, (plan, record.value) in self._handled
+        if again and plan.delivery.keeps_order and _key_in_order(plan, record.key) is not None:
+            has_new_owner = episode.may_repeat and not episode.only_writes_fail
+            assert has_new_owner, f"{record.value} was repeated"
+        self._handled.add((plan, record.value))
 
     def copied(self, group, forward):
         self._finish(group, forward.record)
 
     def _finish(self, group, record):
-        place = group, record.partition.tp, record.offset
+        place = group, record.partition.tp, record.offset, record.value
         assert self.world.episode.may_repeat or place not in self._finished, f"{place} was repeated"
         self._finished.add(place)
 
@@ -147,6 +250,14 @@ class EveryRecordMeetsItsFate(Check):
         super().__init__(world)
         self._done = defaultdict(set)
         self._blamed = Counter()
+        self._unnoticed = defaultdict(set)
+
+    def call_started(self, plan, route, call):
+        """An outage that meets too few keys looks like poison, since the rest of their records wait."""
+        in_outage = any(pod.applications[plan.endpoint].outage for pod in self.world.pods)
+        if in_outage and plan.delivery.keeps_order and route.hold.since is None:
+            last_tries = [r for r in call.records if r.origin().attempts or r.origin().ordering]
+            self._unnoticed[plan].update(record.value for record in last_tries)
 
     def taken_over(self, group, tp, checkpoint):
         for offset in checkpoint.crashed if checkpoint.open else ():
@@ -161,13 +272,21 @@ class EveryRecordMeetsItsFate(Check):
             letters = _dead_letters(self.world, plan)
             # Siding cannot tell why it died, so a record that was alone both times may be dead-lettered.
             unlucky = {value for value, _ in letters if self._blamed[plan.names.group, value] >= CRASH_LIMIT}
+            unlucky |= self.world.episode.skipped | self._unnoticed.pop(plan, set())
+            # Behind a record that gave up, one that has waited past the deadline gets a single try.
+            unlucky |= {
+                value
+                for value, carried in letters
+                if fate_of(value).cause
+                and (carried["siding-reason"], carried["siding-attempts"]) == (b"deadline", b"1")
+            }
             doomed = {value for value in values if fate_of(value).is_doomed}
             wrong = (doomed ^ {value for value, _ in letters}) - unlucky
             assert not wrong, f"in the DLQ, or missing from it: {wrong}"
             wrong = ((values - doomed) ^ self._done.pop(plan, set())) - unlucky
             assert not wrong, f"lost, or given to another route: {wrong}"
             for value, carried in letters:
-                if fate_of(value).cause is Cause.CRASH:
+                if fate_of(value).cause is Cause.CRASH and value not in self.world.episode.skipped:
                     assert carried["siding-cause"] == b"crash", f"{value} is dead for another cause"
 
 
@@ -192,13 +311,19 @@ class DeathsAreBounded(Check):
             letters = sum(dead == value for dead, _ in _dead_letters(self.world, plan))
             # A second killer may strike between a copy and its commit. The twin kills once more.
             assert letters == 1 or len(self._deaths) > 1, f"{value} has {letters} dead letters"
-            assert deaths <= 3 + letters + self._allowance[plan, value], f"{value} killed {deaths} times"
+            # One that is parked before its lone call starts anew, in another batch.
+            parked = 2 * (plan.delivery.keeps_order and plan.delivery.ordering == "partition")
+            assert deaths <= 3 + letters + parked + self._allowance[plan, value], (
+                f"{value} killed {deaths} times"
+            )
         self._deaths.clear()
 
 
 class NothingIsLeftOver(Check):
     def at_rest(self):
         for instance in (pod.instance for pod in self.world.pods):
+            for driver in instance.drivers.values():
+                assert not any(locks.keys for locks in driver.route.locks().values()), "a key is still locked"
             assert instance.read_ahead.used == 0, "read-ahead is still in use"
             partitions = [p for member in instance.members.values() for p in member.group.readers]
             assert instance.read_ahead.partitions == len(partitions), "a closed partition keeps its share"
@@ -213,7 +338,9 @@ class NothingIsLeftOver(Check):
 CHECKS = [
     CommitsAreSafe,
     NothingIsEarly,
-    KeysStayInOrder,
+    KeysKeepTheirOrder,
+    RetriesComeBack,
+    FirstCallsAreInOrder,
     CallsKeepTheirLimits,
     RepeatsHaveAnExcuse,
     EveryRecordMeetsItsFate,
@@ -227,6 +354,9 @@ class Checks:
 
     def __init__(self, world):
         self._checks = [check(world) for check in CHECKS]
+
+    def of_kind(self, kind):
+        return next(check for check in self._checks if isinstance(check, kind))
 
     def __getattr__(self, event):
         def tell_all(*arguments):

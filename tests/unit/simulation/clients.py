@@ -84,13 +84,38 @@ class ReaderClient:
             reply = partial(self._process.after, 0, self._write_ended, forward)
             self._clock.after(_LATENCY, self._kafka.write, self._reader.group.name, forward, reply)
 
+    def carry_out_for_waiting(self, actions):
+        for entry in actions.write_entries:
+            reply = partial(self._process.after, 0, self._entry_ended, entry)
+            self._clock.after(_LATENCY, self._kafka.write_entry, self._reader.group.name, entry, reply)
+        for partition, wanted in actions.load.items():
+            self._process.after(3 * _LATENCY, self._load, partition, [parked.offset for parked in wanted])
+        for tp, offset in actions.trim.items():
+            self._clock.after(_LATENCY, self._kafka.trim, tp, offset)
+        assert not actions.fault
+
+    def _entry_ended(self, entry, error):
+        if error and not self.closed:
+            self._reader.entry_refused(entry, error, self._clock.now())
+            self._process.step_soon(self._reader)
+
+    def _load(self, partition, offsets):
+        if not self.closed:
+            kept = [offset for offset in sorted(offsets) if offset >= self._kafka.starts[partition.tp]]
+            records = [record for offset in kept for record in self._kafka.fetch(partition, offset, 1)]
+            self._reader.loaded(partition, records, self._clock.now())
+            self._process.step_soon(self._reader)
+
     def _fetch_soon(self, partition):
         self._process.after(_LATENCY, self._fetch, partition)
 
     def _fetch(self, partition):
         if self.closed or partition not in self._positions:
             return
-        if records := self._kafka.fetch(partition, self._positions[partition]):
+        if self._positions[partition] < self._kafka.starts[partition.tp]:
+            self._reader.out_of_range(partition)
+            self._process.step_soon(self._reader)
+        elif records := self._kafka.fetch(partition, self._positions[partition]):
             self._positions[partition] = end = records[-1].offset + 1
             self._reader.records_read(partition, records, end, self._clock.now())
             self._process.step_soon(self._reader)

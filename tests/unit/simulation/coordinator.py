@@ -29,6 +29,9 @@ class Coordinator:
             del self._owners[tp]
         self._rebalance_soon()
 
+    def owner_of(self, tp):
+        return self._owners.get(tp)
+
     def knows(self, member):
         return member in self._subscriptions
 

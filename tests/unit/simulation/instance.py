@@ -3,6 +3,7 @@
 from functools import partial
 
 from siding.core.delivery.endpoint import Endpoint
+from siding.core.order.memory import LockMemory
 from siding.core.progress.read_ahead import ReadAhead
 from siding.core.retry.scheduler import Scheduler
 from tests.unit.simulation.clients import Member, ReaderClient
@@ -15,6 +16,7 @@ class Instance:
     def __init__(self, world, applications):
         self.process = Process(world.clock)
         self.read_ahead = ReadAhead(partition_records=world.layout.read_ahead)
+        self._lock_memory = LockMemory(world.layout.lock_memory)
         self.members, self.endpoints, self.schedulers = {}, {}, {}
         self.drivers = {}  # of the routes that run, by plan
         self._world, self._applications = world, applications
@@ -31,7 +33,7 @@ class Instance:
         group, endpoint = self._group(plan.names.group), self._endpoint(plan.endpoint)
         application = self._applications[plan.endpoint]
         self.drivers[plan] = driver = RouteDriver(
-            self._world, self.process, plan, group, endpoint, application
+            self._world, self.process, plan, group, endpoint, application, self._lock_memory
         )
         driver.start()
         scheduler = self._scheduler(plan.scheduler_group)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from siding.core.names import Names
+from siding.core.order.memory import PROCESS_BYTES
 from siding.core.settings import DeliverySettings, RetrySettings
 from tests.unit.rig import route_config
 
@@ -19,7 +20,7 @@ class RoutePlan:
     retries: RetrySettings
     delivery: DeliverySettings
     endpoint: str  # routes with the same one share an application
-    due_partitions: int
+    due_partitions: int  # and of `waiting`
 
     @property
     def names(self):
@@ -37,11 +38,12 @@ class RoutePlan:
 @dataclass(frozen=True)
 class Layout:
     routes: list[RoutePlan]
-    partitions: int  # of every topic but `due`
+    partitions: int  # of every topic but `due` and `waiting`
     instances: int
     eager: bool  # a rebalance revokes every partition, not only those that move
     read_ahead: int  # records of a partition
     patience: float
+    lock_memory: int = PROCESS_BYTES
 
 
 def random_layout(random):
@@ -59,6 +61,7 @@ def random_layout(random):
         eager=random.random() < 0.3,
         read_ahead=random.choice([40, 10_000]),
         patience=patience,
+        lock_memory=random.choice([PROCESS_BYTES, PROCESS_BYTES, 10_000]),
     )
 
 
@@ -71,14 +74,17 @@ def _random_route(random, topic, group, templates, partitions, patience):
     }
     config = route_config(
         handler=handler,
-        ordering=random.choice(["key", "key", "partition", "none"]),
+        ordering=random.choice(["key", "key", "key", "partition", "none"]),
+        overtaking=random.random() < 0.3,
         tiers=TIERS,
         deadline=DEADLINE,
         outage={"patience": patience},
     )
     due_partitions = random.choice([partitions, partitions, partitions, 1, 5])
+    if config.keeps_order:
+        due_partitions = max(due_partitions, partitions)
     # Not for `orders`, whose other group would see the retries.
-    if topic == "refunds" and random.random() < 0.25:
+    elif topic == "refunds" and random.random() < 0.25:
         templates, due_partitions = templates | {"due": "{topic}"}, partitions
     retries = replace(config.retries, names=Names.of(topic, group, templates))
     return RoutePlan(retries, config.delivery, random.choice(["first", "first", "second"]), due_partitions)

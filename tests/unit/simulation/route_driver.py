@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from siding.core.delivery.route import Route
+from siding.core.order.route import OrderedRoute
 from siding.core.state import Report, encode
 from siding.core.stats import RouteStats
 from tests.unit.simulation.clients import ReaderClient
@@ -12,10 +12,12 @@ _REPORT_SECONDS, _RENEW_REPORT_SECONDS = 30, 10
 
 
 class RouteDriver:
-    def __init__(self, world, process, plan, group, endpoint, application):
+    def __init__(self, world, process, plan, group, endpoint, application, lock_memory):
         self.plan = plan
         self.stats = RouteStats()
-        self.route = Route(plan.retries, plan.delivery, group, endpoint, self.stats, world.random.random)
+        self.route = OrderedRoute(
+            plan.retries, plan.delivery, group, endpoint, self.stats, world.random.random, lock_memory
+        )
         self._world, self._process, self._application = world, process, application
         self._clock, self._kafka = world.clock, world.kafka
         self._client = ReaderClient(world, process, self.route)
@@ -27,6 +29,8 @@ class RouteDriver:
     def start(self):
         names = self.plan.names
         self.route.topics_described(self._kafka.topic(names.source), self._kafka.topic(names.due))
+        if self.plan.delivery.keeps_order:
+            self.route.waiting_described(self._kafka.topic(names.waiting))
         self._kafka.watchers[names][self] = partial(self._process.after, 0.01, self._read_state)
         self._read_state()
         self.route.start({})
@@ -44,6 +48,11 @@ class RouteDriver:
 
     def _carry_out(self, actions):
         self._client.carry_out(actions)
+        self._client.carry_out_for_waiting(actions)
+        for line in actions.logs:
+            self._world.checks.logged(self.plan, line.event)
+        for call in actions.abort:
+            self._application.abort(call)
         for call in actions.send:
             self._world.checks.call_started(self.plan, self.route, call)
             self._application.call(self.plan, call, partial(self._call_ended, call))

@@ -5,7 +5,7 @@ from functools import partial
 from tests.unit.simulation.application import OUTAGES
 from tests.unit.simulation.fates import FATES
 from tests.unit.simulation.kafka import COMMIT_FAULTS, WRITE_FAULTS
-from tests.unit.simulation.layout import SESSION_TIMEOUT
+from tests.unit.simulation.layout import DRAIN_TIMEOUT, SESSION_TIMEOUT
 
 _SICK = [fate for fate in FATES if fate not in ("healthy", "killer")]
 
@@ -125,6 +125,95 @@ def _kafka_fails(world, requests, faults):
     now_and_then(world, random.randrange(3), lambda pod: pod.restart())
 
 
+def double_writes(world):
+    world.kafka.write_faults = [None, "stored but failed", "stored late"]
+    world.later(world.random.uniform(3, 60), setattr, world.kafka, "write_faults", [None])
+    world.episode.may_repeat = world.episode.only_writes_fail = True
+    burst(world, seconds=world.random.choice([0, 15]))
+
+
+def stuck_key(world, trouble=True):
+    """More records behind one than the read-ahead holds. Returns the stuck one of each source."""
+    random, stuck = world.random, []
+    for topic in world.sources:
+        stuck.append(world.produce(topic, random.choice(["hang", "poison"]), key=1))
+        for fate in random.choices(["healthy", "flaky", "rejected"], [96, 2, 2], k=250):
+            world.produce(topic, fate, key=random.choice([1, 1, 1, 1, random.randrange(1, 30)]))
+    if trouble:
+        world.episode.may_repeat = True
+        now_and_then(world, random.randrange(3), lambda pod: pod.kill())
+        now_and_then(world, random.randrange(3), lambda pod: pod.restart())
+    return stuck
+
+
+def skips(world):
+    """Of a stuck record, and of some that wait behind it."""
+
+    def skip(tp, first):
+        offsets = range(first, first + world.random.choice([1, 20]))
+        for plan in world.layout.routes:
+            if plan.names.source == tp.topic and plan.names.due != tp.topic:
+                world.skip(plan, tp, offsets)
+
+    for tp, offset, _ in stuck_key(world, trouble=world.random.random() < 0.5):
+        world.later(world.random.choice([0.5, 1.5, 5, 30]), skip, tp, offset)
+
+
+def moved_commits(world):
+    """Deleted, or reset to either end, while records wait behind their keys."""
+    kafka, random = world.kafka, world.random
+    plans = [plan for plan in world.layout.routes if plan.delivery.keeps_order]
+    topics = [(plan, name) for plan in plans for name in (plan.names.source, plan.names.due)]
+    starts = {tp: len(kafka.logs[tp]) for _, name in topics for tp in kafka.topic(name).tps()}
+
+    def move():
+        for tp, start in starts.items():  # earlier episodes have expired
+            kafka.trim(tp, start)
+        for plan, name in [*topics, *((plan, plan.names.waiting) for plan in plans)]:
+            for tp in kafka.topic(name).tps() if random.random() < 0.7 else ():
+                # To pass over records of the source would be the operator's own wish.
+                ends = [] if name == plan.names.source else [len(kafka.logs[tp])]
+                kafka.move_commit(plan.names.group, tp, random.choice([None, kafka.starts[tp], *ends]))
+
+    world.episode.commits_move = True
+    stuck_key(world, trouble=False)
+    _while_all_are_down(world, move)
+
+
+def recreated_source(world):
+    def recreate():
+        for topic in world.sources:
+            plans = [plan for plan in world.layout.routes if plan.names.source == topic]
+            places = [(plan.names.group, tp) for plan in plans for tp in world.kafka.topic(topic).tps()]
+            # What was not read is gone with the topic.
+            if all(
+                world.kafka.committed(*place).offset == len(world.kafka.logs[place[1]]) for place in places
+            ):
+                world.kafka.recreate(topic)
+        stuck_key(world, trouble=False)
+
+    stuck_key(world, trouble=False)
+    _while_all_are_down(world, recreate)
+
+
+def _while_all_are_down(world, change):
+    def stop_all():
+        for pod in world.pods:
+            pod.stays_down = True
+            world.random.choice([pod.kill, pod.restart])()
+        world.later(DRAIN_TIMEOUT + SESSION_TIMEOUT, change_and_start)
+
+    def change_and_start():
+        for pod in world.pods:
+            pod.kill()
+        change()
+        for pod in world.pods:
+            pod.stays_down = False
+
+    world.episode.may_repeat = True
+    world.later(world.random.choice([0.3, 3, 20]), stop_all)
+
+
 SCENARIOS = [
     killers,
     killers_of_the_pod,
@@ -137,4 +226,9 @@ SCENARIOS = [
     freezes,
     failing_writes,
     failing_commits,
+    double_writes,
+    stuck_key,
+    skips,
+    moved_commits,
+    recreated_source,
 ]

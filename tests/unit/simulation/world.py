@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from siding.core.record import TopicPartition
+from siding.core.state import Skip, encode
 from tests.unit.simulation.application import Application
 from tests.unit.simulation.checks import Checks
 from tests.unit.simulation.clock import Clock
@@ -15,7 +16,7 @@ from tests.unit.simulation.layout import random_layout
 
 _KEYS = 30
 _LOOK_SECONDS = 5
-_LONGEST_EPISODE = 4000
+_LONGEST_EPISODE = 8000
 
 
 @dataclass
@@ -25,6 +26,9 @@ class Episode:
     lasts_until: float = 0.0  # the trouble does
     may_repeat: bool = False  # something happens that excuses a repeat
     dies_with_handler: bool = False  # as in a pod that runs out of memory
+    only_writes_fail: bool = False  # no partition changes its owner
+    commits_move: bool = False  # so a retry may never come back
+    skipped: set = field(default_factory=set)  # values
     only_killers: bool = False  # nothing else makes trouble
     values: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))  # by source
 
@@ -36,6 +40,7 @@ class Pod:
         self._world = world
         names = sorted({plan.endpoint for plan in world.layout.routes})
         self.applications = {name: Application(world, self._application_died) for name in names}
+        self.stays_down = False
         self._start()
 
     def kill(self):
@@ -55,7 +60,10 @@ class Pod:
         self._world.clock.after(self._world.random.uniform(0.5, 10), self._start)
 
     def _start(self):
-        self.instance = Instance(self._world, self.applications)
+        if self.stays_down:
+            self._start_later()
+        else:
+            self.instance = Instance(self._world, self.applications)
 
 
 class World:
@@ -86,6 +94,8 @@ class World:
                 return
             if look % 4 == 0:
                 self._end_holds()
+            if look % 200 == 0:
+                self._skip_runs_of_poison()
         raise AssertionError(f"it never comes to rest: {self._uncommitted()}")
 
     def later(self, seconds, action, *arguments):
@@ -93,13 +103,26 @@ class World:
         self.episode.lasts_until = max(self.episode.lasts_until, self.clock.steady + seconds)
         self.clock.after(seconds, action, *arguments)
 
-    def produce(self, topic, fate, partition=None):
-        number = self.random.randrange(_KEYS)
-        partition = number % self.layout.partitions if partition is None else partition
+    def produce(self, topic, fate, partition=None, key=None):
+        """`key` is a number, and 0 stands for none. Returns the record's place and its value."""
+        number = self.random.randrange(_KEYS) if key is None else key
+        tp = TopicPartition(topic, number % self.layout.partitions if partition is None else partition)
         self._produced += 1
         self.episode.values[topic].append(value := f"{fate} {self._produced}".encode())
-        key = b"%d/%d" % (partition, number) if number else None
-        self.kafka.append(TopicPartition(topic, partition), key, value)
+        self.checks.produced(tp, key := b"%d/%d" % (tp.partition, number) if number else None, value)
+        self.kafka.append(tp, key, value)
+        return tp, len(self.kafka.logs[tp]) - 1, value
+
+    def skip(self, plan, tp, offsets):
+        entry = Skip(self.kafka.topic(tp.topic).id, tp.partition, offsets[0], offsets[-1], by="ops", at=1)
+        self.episode.skipped.update(self.kafka.logs[tp][offset][2] for offset in offsets)
+        self.kafka.set_state(plan.names, b"skip/%d/%d" % (tp.partition, offsets[0]), encode(entry))
+
+    def is_owner(self, plan, route, number):
+        """Whether Kafka has the route's instance as the owner of that source partition."""
+        tp = TopicPartition(plan.names.source, number)
+        member = self.coordinators[plan.names.group].owner_of(tp)
+        return member is not None and member.group is route.group
 
     def _uncommitted(self):
         reading = [
@@ -112,7 +135,16 @@ class World:
             for topic in topics
             for tp in self.kafka.topic(topic).tps()
         ]
-        return [(g, tp) for g, tp in reading if self.kafka.committed(g, tp).offset < len(self.kafka.logs[tp])]
+        behind = [
+            (g, tp) for g, tp in reading if self.kafka.committed(g, tp).offset < len(self.kafka.logs[tp])
+        ]
+        # A late write that does not count may lie beyond the commit of `waiting`.
+        for plan in self.layout.routes:
+            for tp in self.kafka.topic(plan.names.waiting).tps() if plan.delivery.keeps_order else ():
+                committed = self.kafka.committed(plan.names.group, tp)
+                if committed.first_to_read in (None, committed.offset):
+                    behind.append((plan.names.group, tp))
+        return behind
 
     def _end_holds(self):
         """Only a healthy record can. Without a hold none is sent, so that a stall stays in sight."""
@@ -121,3 +153,17 @@ class World:
                 owned = [tp for tp in driver.route.partitions if tp.topic == plan.names.source]
                 if driver.route.commits_hold and owned:
                     self.produce(plan.names.source, "healthy", self.random.choice(owned).partition)
+
+    def _skip_runs_of_poison(self):
+        """Where the partition is the key, no healthy record can pass them to end a hold. An operator must."""
+        for pod in self.pods:
+            for plan, driver in pod.instance.drivers.items():
+                if (
+                    driver.route.state == "held"
+                    and plan.delivery.keeps_order
+                    and plan.delivery.ordering == "partition"
+                ):
+                    for number in driver.route.locks():
+                        tp = TopicPartition(plan.names.source, number)
+                        if self.kafka.logs[tp]:
+                            self.skip(plan, tp, range(len(self.kafka.logs[tp])))

@@ -63,7 +63,7 @@ export async function settle(action, selection, refresh) {
     };
     const total = figures.replayed + figures.discarded;
     const effect = replaying
-      ? "They are delivered again, with fresh attempts."
+      ? "They are delivered again, with fresh attempts. Each comes late: its key may have had later records since."
       : "They no longer count as pending. They stay in the topic until it is purged.";
     show(
       [el("p", effect), account(figures, replaying), replaying && el("label", "Most records a second", rate)],

@@ -22,5 +22,18 @@ function draw(status, refresh) {
     ["Owner", "fit", (row) => (row.owner ? el("code", { title: row.owner }, `${row.host} …${row.owner.slice(-6)}`) : "–")],
     ["", "actions", actions],
   ];
-  return [heading(status, refresh), table(columns, status.partitions)];
+  return [heading(status, refresh), table(columns, status.partitions), status.locks.length > 0 && locks(status, refresh)];
+}
+
+function locks(status, refresh) {
+  const free = (lock) => skip(status, { partition: lock.partition, oldest_offset: lock.offset }, refresh);
+  const columns = [
+    ["Key", "text", (lock) => (lock.key === null ? "the whole partition" : el("code", lock.key.slice(0, 200)))],
+    ["Partition", "number", (lock) => String(lock.partition)],
+    ["Waiting", "number", (lock) => count(lock.waiting)],
+    ["Blocked by offset", "number", (lock) => String(lock.offset)],
+    ["Next try", "fit", (lock) => (lock.due_at === null ? "now" : moment(lock.due_at))],
+    ["", "actions", (lock) => button("Skip…", () => free(lock))],
+  ];
+  return [el("h3", "Locked keys that hold the most records"), table(columns, status.locks)];
 }

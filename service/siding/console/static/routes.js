@@ -11,17 +11,21 @@ export function heading(status, refresh) {
     return badge(states.size > 1 ? `${some} ${state}` : state, state);
   };
   const title = el("h2", status.topic, el("span.muted", ` → ${status.group}`));
+  const route = `${status.topic}:${status.group}`;
+  const records = counted(sum(status.partitions, (partition) => partition.waiting), "record");
+  const waiting = `${records} behind ${counted(sum(status.partitions, (partition) => partition.locked_keys), "locked key")}`;
   const report = ({ by, state, reason }) => el("p", badge(state), ` on ${by}`, el("span.muted", reason && `: ${reason}`));
   return [
     el("div.heading", title, [...states].map(label), el("span.gap"), pauseButton(status, null, refresh)),
     status.instances.map(report),
+    status.locks.length > 0 && el("p", badge("waiting", "held"), " ", el("a", { href: link("partitions", { route }) }, waiting)),
   ];
 }
 
 function draw(status, refresh) {
   const route = `${status.topic}:${status.group}`;
   const queue = (name) => status.queues.find((found) => found.queue === name);
-  const tiers = status.queues.filter((found) => !["source", "due", "dlq"].includes(found.queue));
+  const tiers = status.queues.filter((found) => !["source", "due", "waiting", "dlq"].includes(found.queue));
   const ages = status.partitions.map((partition) => partition.oldest_seconds).filter((seconds) => seconds !== null);
   const source = queue("source") ?? {
     name: status.topic,

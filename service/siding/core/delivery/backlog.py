@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 from siding.core.call import Call
 from siding.core.delivery.hold import Hold
-from siding.core.delivery.key_queue import KeyQueue
+from siding.core.delivery.key_queue import KEY_OF, KeyOf, KeyQueue
 from siding.core.delivery.limits import Rate, RetryBudget
+from siding.core.names import Names
 from siding.core.progress.partition import Partition
 from siding.core.record import Now, Record
 from siding.core.settings import DeliverySettings
@@ -18,15 +19,17 @@ _Turns = dict[Partition, KeyQueue]
 
 
 class Backlog:
-    def __init__(self, source: str, settings: DeliverySettings) -> None:
-        self._source = source
+    def __init__(self, names: Names, settings: DeliverySettings) -> None:
+        self._waiting = names.waiting
+        self._of_new_records = (names.source, names.waiting)
         self._ordering = settings.ordering
+        self._keeps_order = settings.keeps_order
         self._batch = settings.batch
         self._plenty = settings.concurrency * settings.batch * _READY_ROUNDS
         self._rate = Rate(settings.rate, settings.batch) if settings.rate else None
         self._budget = RetryBudget(settings.retry_budget, settings.concurrency)
         self._queues: dict[Partition, KeyQueue] = {}
-        self._by_number: dict[int, list[Partition]] = {}  # the source's partition, and that of `due`
+        self._by_number: dict[int, list[Partition]] = {}  # the source's partition, and its partners
         self._new: _Turns = {}
         self._due: _Turns = {}
 
@@ -37,7 +40,7 @@ class Backlog:
     def runs_low(self, topic: str) -> bool:
         """Whether the handler may soon run out of the topic's records."""
         missing = self._plenty
-        for queue in (self._new if topic == self._source else self._due).values():
+        for queue in (self._new if topic in self._of_new_records else self._due).values():
             missing -= len(queue.ready)
             if missing <= 0:
                 return False
@@ -45,7 +48,11 @@ class Backlog:
 
     def open(self, partition: Partition) -> None:
         partners = self._by_number.setdefault(partition.number, [])
-        self._queues[partition] = KeyQueue(self._ordering, self._queues[partners[0]] if partners else None)
+        is_waiting = partition.topic == self._waiting
+        key_of: KeyOf = _stored_key if is_waiting else KEY_OF[self._ordering]
+        # A handler may go on after a record of a batch has failed, and so let that record be overtaken.
+        batches_followers = self._ordering == "partition" if self._keeps_order else not is_waiting
+        self._queues[partition] = KeyQueue(key_of, batches_followers, [self._queues[p] for p in partners])
         partners.append(partition)
 
     def close(self, partition: Partition) -> None:
@@ -72,14 +79,24 @@ class Backlog:
         self.update_turns(partition)
         return removed
 
+    def has_ready_in(self, partition: Partition) -> bool:
+        return bool(self._queues[partition].ready)
+
+    def behind(self, partition: Partition, record: Record) -> Sequence[Record]:
+        """The partition's records that wait for one in a call."""
+        return self._queues[partition].behind(record)
+
+    def take_behind(self, partition: Partition, record: Record) -> list[Record]:
+        return self._queues[partition].take_behind(record)
+
     def update_turns(self, changed: Partition) -> None:
-        """Also those of its partner, whose records may have been waiting for one of its keys."""
+        """Also those of its partners, whose records may have been waiting for one of its keys."""
         for partition in self._by_number[changed.number]:
             turns, queue = (
-                self._new if partition.topic == self._source else self._due,
+                self._new if partition.topic in self._of_new_records else self._due,
                 self._queues[partition],
             )
-            if queue.ready and partition.active and not partition.paused:
+            if queue.ready and partition.active and not (partition.paused or partition.throttled):
                 turns[partition] = queue
             else:
                 turns.pop(partition, None)
@@ -145,3 +162,8 @@ class Backlog:
             if queue.ready:
                 turns[partition] = queue
         return calls
+
+
+def _stored_key(record: Record) -> bytes | int | None:
+    """A record in `waiting` keeps the ordering under which it was set aside."""
+    return KEY_OF[record.origin().ordering or "none"](record)

@@ -4,8 +4,8 @@
 The first waiting record of each key is `ready`, and the key's later records follow behind it. A record
 without a key is always ready.
 
-A source partition and its partition of `due` have a queue each. The two are partners: while one has a record
-of a key in a call, the other holds that key back.
+A source partition and the same partitions of `due` and `waiting` have a queue each. They are partners: while
+one has a record of a key in a call, the others hold that key back.
 """
 
 from collections import Counter, deque
@@ -14,13 +14,14 @@ from itertools import chain, filterfalse, islice, repeat
 from operator import attrgetter
 
 from siding.core.call import Call
-from siding.core.record import Record
+from siding.core.record import WHOLE_PARTITION, Record
 
 MAX_BATCH_BYTES = 1 << 20
 
-_KEY_OF: dict[str, Callable[[Record], Hashable]] = {
+KeyOf = Callable[[Record], bytes | int | None]
+KEY_OF: dict[str, KeyOf] = {
     "key": attrgetter("key"),
-    "partition": lambda _: True,
+    "partition": lambda _: WHOLE_PARTITION,
     "none": lambda _: None,
 }
 _size = attrgetter("size")
@@ -28,17 +29,19 @@ _batch_limit = attrgetter("batch_limit")
 
 
 class KeyQueue:
-    def __init__(self, ordering: str, partner: "KeyQueue | None" = None) -> None:
+    def __init__(self, key_of: KeyOf, batches_followers: bool, partners: Iterable["KeyQueue"] = ()) -> None:
+        """Unless it `batches_followers`, a batch takes one record of each key."""
         self.ready: deque[Record] = deque()
-        self._key_of = _KEY_OF[ordering]
+        self._key_of = key_of
+        self._batches_followers = batches_followers
         self._followers: dict[Hashable, deque[Record] | None] = {}  # has every key with a record here
         # Followers that left with their key's first record.
         self._in_same_batch: Counter[Hashable] = Counter()
         self._in_calls: set[Hashable] = set()
-        self._held_back: dict[Hashable, Record] = {}  # would be ready, but the partner has the key in a call
-        self._partner = partner
-        if partner:
-            partner._partner = self
+        self._held_back: dict[Hashable, Record] = {}  # would be ready, but a partner has the key in a call
+        self._partners = list(partners)
+        for partner in self._partners:
+            partner._partners.append(self)
 
     def add(self, records: Iterable[Record]) -> None:
         key_of, followers, make_ready = self._key_of, self._followers, self.ready.append
@@ -62,8 +65,8 @@ class KeyQueue:
         return calls
 
     def newest(self) -> Record | None:
-        """Of the ready records that the partner does not hold back."""
-        busy = self._partner._in_calls if self._partner else ()
+        """Of the ready records that no partner holds back."""
+        busy = self._busy_in_partners()
         return next((record for record in reversed(self.ready) if self._key_of(record) not in busy), None)
 
     def take_newest(self) -> list[Call]:
@@ -81,8 +84,23 @@ class KeyQueue:
         for behind in list(filter(None, map(self._followers.pop, keys, repeat(None)))):
             self.ready.appendleft(record := behind.popleft())
             self._followers[self._key_of(record)] = behind
-        if self._partner and self._partner._held_back:
-            self._partner._stop_holding_back(self._in_calls)
+        for partner in self._partners:
+            if partner._held_back:
+                partner._stop_holding_back(partner._busy_in_partners())
+
+    def behind(self, record: Record) -> Sequence[Record]:
+        """The records that wait for one in a call, which may be a partner's."""
+        key = self._key_of(record)
+        followers = self._followers.get(key) or ()
+        return [self._held_back[key], *followers] if key in self._held_back else followers
+
+    def take_behind(self, record: Record) -> list[Record]:
+        key, behind = self._key_of(record), list(self.behind(record))
+        if self._held_back.pop(key, None):
+            del self._followers[key]
+        elif behind:
+            self._followers[key] = None
+        return behind
 
     def put_back(self, records: Sequence[Record]) -> None:
         """Returns taken records, in their order, to the front."""
@@ -102,9 +120,13 @@ class KeyQueue:
         return firsts + removed
 
     def close(self) -> None:
-        if self._partner:
-            self._partner._stop_holding_back(set())
-            self._partner._partner = None
+        for partner in self._partners:
+            partner._partners.remove(self)
+            partner._stop_holding_back(set())
+
+    def _busy_in_partners(self) -> set[Hashable]:
+        busy = [partner._in_calls for partner in self._partners if partner._in_calls]
+        return busy[0] if len(busy) == 1 else set().union(*busy)
 
     def _is_last_of_its_batch(self, key: Hashable) -> bool:
         """A key stays taken until all its records in a batch have left."""
@@ -117,7 +139,7 @@ class KeyQueue:
 
     def _take_ready(self, most: int) -> list[Record]:
         ready, key_of = self.ready, self._key_of
-        if self._partner and (busy := self._partner._in_calls):
+        if busy := self._busy_in_partners():
             taken: list[Record] = []
             while ready and len(taken) < most:
                 if (key := key_of(record := ready.popleft())) in busy:
@@ -143,7 +165,8 @@ class KeyQueue:
 
     def _fill_batch(self, firsts: list[Record], size: int) -> list[Record]:
         """Fills up with their followers, and returns to the queue those of the firsts that do not fit."""
-        batch = _fitting(list(islice(chain(firsts, self._behind(firsts)), size)))
+        followers = self._behind(firsts) if self._batches_followers else ()
+        batch = _fitting(list(islice(chain(firsts, followers), size)))
         self.ready.extendleft(reversed(firsts[len(batch) :]))
         self._in_calls.difference_update(map(self._key_of, firsts[len(batch) :]))
         for follower in batch[len(firsts) :]:

@@ -6,7 +6,6 @@ import sys
 BUDGET_LAPSES_AFTER_MS = 5 * 60 * 1000
 _SUCCESSES_PER_TIMEOUT = 4
 _BURST_SECONDS = 0.05
-_SAVED_ROUNDS = 12
 
 
 class Concurrency:
@@ -78,8 +77,8 @@ class RetryBudget:
 
     def __init__(self, share: float, concurrency: int) -> None:
         self._earned_per_call = share / (1 - share) if share < 1 else None
-        # What is left unspent is kept for some rounds of calls, since retries fall due in bursts.
-        self._most = 1 + _SAVED_ROUNDS * concurrency * (self._earned_per_call or 0)
+        # What one round of calls leaves unspent is kept for the next, since retries fall due in bursts.
+        self._most = 1 + 2 * concurrency * (self._earned_per_call or 0)
         self._earned = 0.0
 
     def allowed(self, late_ms: int) -> int:

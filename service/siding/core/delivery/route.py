@@ -3,12 +3,13 @@
 A record comes in through `records_read` and `_arrived`, passes the intake, and waits in the backlog.
 `_start_calls` sends it, and its result comes back through `calls_ended`. It is then finished, or returns to
 the backlog, or is copied to a tier or the DLQ and finished in `writes_ended`.
-The group commits what is finished.
+The group commits what is finished. siding.core.order.route adds what keeps a key in order across retries.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, groupby
 from operator import attrgetter
+from typing import TypeVar
 
 from siding.core import headers
 from siding.core.call import Call, CallResult, Cause, Failure, NoResponse
@@ -23,6 +24,7 @@ from siding.core.progress.group import Group
 from siding.core.progress.partition import Partition
 from siding.core.progress.reader import Reader, ReaderActions
 from siding.core.record import Now, Record, Topic, TopicPartition
+from siding.core.retry.forward import Forward
 from siding.core.retry.policy import Policy
 from siding.core.settings import DeliverySettings, RetrySettings
 from siding.core.state import State
@@ -48,7 +50,10 @@ class RouteActions(ReaderActions):
     validate: list[list[Record]] = []  # against the schema; answer with `validated`
 
 
-class Route(Reader[RouteActions]):
+A = TypeVar("A", bound=RouteActions)
+
+
+class Route(Reader[A]):
     def __init__(
         self,
         retries: RetrySettings,
@@ -57,17 +62,19 @@ class Route(Reader[RouteActions]):
         endpoint: Endpoint,
         stats: RouteStats,
         random: Callable[[], float],
+        actions: type[A],
     ) -> None:
-        super().__init__(group, RouteActions, retries.gather_seconds)
+        super().__init__(group, actions, retries.gather_seconds)
         self.names = retries.names
         self.endpoint = endpoint
         self.hold = Hold(settings.hold_after, settings.hold_patience, settings.count_rejections)
         self.stats[self.names] = self._stats = stats
         self._release_after = settings.release_after
+        self._stops_at_a_failure = settings.keeps_order and settings.ordering == "partition"
         self._crashes = endpoint.crashes
         self._policy = Policy(retries, random)
         self._intake = Intake(settings)
-        self._backlog = Backlog(self.names.source, settings)
+        self._backlog = Backlog(self.names, settings)
         self._concurrency = Concurrency(settings.concurrency)
         self._in_flight: set[Call] = set()
         self._lost: list[Call] = []  # still in flight, until the endpoint has judged them
@@ -75,7 +82,7 @@ class Route(Reader[RouteActions]):
         self._refused_while_paused: dict[Partition, list[tuple[Record, Failure]]] = {}
         self._state = State()
         self._held_elsewhere_until = 0
-        self._source_count = self._due_count = 0
+        self._source_id, self._source_count, self._due_count = "", 0, 0
         self._first_offsets: Mapping[int, int] = {}
         self._running = False
         self._retries_only = False
@@ -100,7 +107,7 @@ class Route(Reader[RouteActions]):
             self.endpoint.forget(call)
             self._end([call])
 
-    def step_out_of_turn(self, now: Now) -> RouteActions:
+    def step_out_of_turn(self, now: Now) -> A:
         """A step that starts only retries, which should not wait while other routes take their turns."""
         self._retries_only = True
         actions = self.step(now)
@@ -108,6 +115,7 @@ class Route(Reader[RouteActions]):
         return actions
 
     def topics_described(self, source: Topic, due: Topic) -> None:
+        self._source_id = source.id
         if (self._source_count, self._due_count) != (source.partitions, due.partitions):
             self._source_count, self._due_count = source.partitions, due.partitions
             self.group.reconsider()
@@ -132,7 +140,8 @@ class Route(Reader[RouteActions]):
             if not isinstance(result, NoResponse):
                 answered.append(call)
             if isinstance(result, dict):
-                succeeded += [record for index, record in enumerate(call.records) if index not in result]
+                handled = call.records[: min(result)] if self._stops_at_a_failure else call.records
+                succeeded += [record for index, record in enumerate(handled) if index not in result]
         self._end(answered, answered=True)
         self._stats.answered(answered, now.steady)
         if succeeded:
@@ -176,6 +185,7 @@ class Route(Reader[RouteActions]):
 
     def assigned(self, partition: Partition, inherited: Checkpoint, now: Now) -> None:
         super().assigned(partition, inherited, now)
+        partition.holds_copies = partition.topic != self.names.source
         self._backlog.open(partition)
         self._crashes.inherit(partition, inherited)
         if inherited.held:
@@ -229,7 +239,10 @@ class Route(Reader[RouteActions]):
             self._refuse(record, failure, now)
         if records:
             self._needs_screening |= self._crashes.recognise(partition, records)
-            self._backlog.add(partition, records)
+            self._enqueue(partition, records)
+
+    def _enqueue(self, partition: Partition, records: list[Record]) -> None:
+        self._backlog.add(partition, records)
 
     def _refuse(self, record: Record, failure: Failure, now: Now) -> None:
         """Dead-letters a record that the handler is not to see."""
@@ -336,8 +349,11 @@ class Route(Reader[RouteActions]):
         self._stats.done(records, now.steady)
         for partition, group in groupby(records, _partition):
             finished = list(group)
-            partition.finish(finished)
+            self._handled(partition, finished)
             self._backlog.release(partition, finished)
+
+    def _handled(self, partition: Partition, records: list[Record]) -> None:
+        partition.finish(records)
 
     def _unanswered(self, call: Call, how: NoResponse, now: Now) -> None:
         if how in (NoResponse.UNSENT, NoResponse.ABORTED):
@@ -389,13 +405,16 @@ class Route(Reader[RouteActions]):
                 record.batch_limit = limit
             self._put_back(records, now)
             return
+        not_handled: Sequence[Record] = ()
+        if self._stops_at_a_failure:
+            failures, not_handled = failures[:1], records[failures[0][0] + 1 :]
         # Those that stay are put back together, so that records of one key keep their order.
         stay = [
             records[index]
             for index, failure in failures
             if not self._step_aside(records[index], failure, call.sent_at, now, beside_success)
         ]
-        self._put_back(stay, now)
+        self._put_back([*stay, *not_handled], now)
 
     def _step_aside(
         self, record: Record, failure: Failure, sent_at: float, now: Now, beside_success: bool
@@ -413,9 +432,12 @@ class Route(Reader[RouteActions]):
         else:
             crash_as_error = self._crashes.died_of_anything(self, record)
             forward = self._policy.charge(record, failure, now.wall_ms, crash_as_error)
-        self._write_soon(forward, now)
-        self._backlog.release(record.partition, [record])
+        self._move_aside(forward, now)
         return True
+
+    def _move_aside(self, forward: Forward, now: Now) -> None:
+        self._write_soon(forward, now)
+        self._backlog.release(forward.record.partition, [forward.record])
 
     def _put_back(self, records: Sequence[Record], now: Now) -> None:
         if records:
@@ -432,10 +454,12 @@ class Route(Reader[RouteActions]):
     # Pauses and skips.
 
     def _obey_operators(self, partition: Partition, now: Now) -> None:
-        is_source, pauses = partition.topic == self.names.source, self._state.pauses()
-        paused = None in pauses or (is_source and partition.number in pauses)
-        skips = self._state.skips(partition.topic_id, partition.number) if is_source else []
-        skips = [skip for skip in skips if skip.stop > partition.committed.offset]
+        pauses = self._state.pauses()
+        has_new_records = partition.topic in (self.names.source, self.names.waiting)
+        paused = None in pauses or (has_new_records and partition.number in pauses)
+        skips = self._state.skips(self._source_id, partition.number)
+        if not partition.holds_copies:
+            skips = [skip for skip in skips if skip.stop > partition.committed.offset]
         if (paused, skips) == (partition.paused, partition.skips) or not partition.active:
             return
         partition.paused, partition.skips = paused, skips

@@ -3,9 +3,10 @@
 import base64
 import zlib
 from collections.abc import Mapping, Sequence
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct, msgpack
+from msgspec import Meta, Struct, msgpack
 
 from siding.core.offsets import Offsets, Steps, from_steps, to_steps
 from siding.core.record import TopicPartition
@@ -27,9 +28,10 @@ class Checkpoint(Struct, frozen=True):
     suspects: frozenset[int] = frozenset()  # may have killed the handler
     crashed: frozenset[int] = frozenset()  # were alone with the handler, and not seen to come back
     held: bool = False  # the owner's route is in a hold
+    first_to_read: int | None = None  # only in `waiting`, where the next owner starts below `offset`
 
 
-class _Stored(Struct, array_like=True):
+class _Stored(Struct, array_like=True, omit_defaults=True):
     topic_id: str
     offset: int
     open: bool
@@ -37,6 +39,7 @@ class _Stored(Struct, array_like=True):
     suspects: Steps
     finished: Steps
     held: bool
+    first_to_read: Annotated[int, Meta(ge=0)] | None = None
 
 
 def encode(checkpoint: Checkpoint, topic_id: str, limit: int = MAX_CHARACTERS) -> str:
@@ -50,6 +53,7 @@ def encode(checkpoint: Checkpoint, topic_id: str, limit: int = MAX_CHARACTERS) -
         to_steps(offset, sorted(checkpoint.suspects)),
         to_steps(offset, Offsets(checkpoint.finished).edges),
         checkpoint.held,
+        checkpoint.first_to_read,
     )
     while True:
         packed = msgpack.encode(stored)
@@ -75,6 +79,7 @@ def decode(metadata: str, offset: int, topic_id: str) -> Checkpoint:
         frozenset(from_steps(offset, stored.suspects)),
         frozenset(from_steps(offset, stored.crashed)),
         stored.held,
+        stored.first_to_read,
     )
 
 

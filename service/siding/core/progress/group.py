@@ -55,6 +55,7 @@ class Group:
         self._revoking = False
         self._unopened: dict[TopicPartition, Reader[Any]] = {}
         self._out_of_range: set[Partition] = set()
+        self._to_reopen: dict[Partition, None] = {}
         self._locating: set[TopicPartition] | None = None
         self._locate_at = 0.0
         self._deadlines: dict[Partition, float] = {}  # of those that are draining or closing
@@ -80,6 +81,10 @@ class Group:
 
     def locate(self, partition: Partition) -> None:
         self._out_of_range.add(partition)
+
+    def reopen(self, partitions: Iterable[Partition]) -> None:
+        """They are closed without a last commit, and opened again if they are still assigned."""
+        self._to_reopen |= dict.fromkeys(partitions)
 
     def commit_now(self) -> None:
         self._committer.hurry()
@@ -147,6 +152,11 @@ class Group:
             self._last_commit_failed(failed, now)
 
     def step(self, now: Now) -> GroupActions:
+        while self._to_reopen:
+            partition, _ = self._to_reopen.popitem()
+            if partition.owned:
+                self._drain(self.readers[partition], [partition], now.steady, now)
+                self._close([partition])
         if self._changed:
             self._reconcile(now)
         if self._deadlines:
@@ -208,17 +218,16 @@ class Group:
         partition = Partition(tp, topic_id, inherited, self._read_ahead)
         self.readers[partition] = reader
         reader.assigned(partition, inherited, now)
-        reader.located(partition, extent)
+        reader.located(partition, extent, now)
         self.commit_now()
 
     def _go_on(self, partition: Partition, extent: range, now: Now) -> None:
         """For a partition whose next offset the log no longer has."""
         reader = self.readers[partition]
-        if partition.offsets.next > extent.stop:  # the log was truncated, so the partition is opened anew
-            self._drain(reader, [partition], now.steady, now)
-            self._close([partition])
+        if partition.offsets.next > extent.stop:  # the log was truncated
+            self.reopen([partition])
         else:
-            reader.located(partition, extent)
+            reader.located(partition, extent, now)
             self._actions.wake.append(reader)
 
     def _drain(self, reader: Reader[Any], partitions: list[Partition], deadline: float, now: Now) -> None:
@@ -245,7 +254,8 @@ class Group:
     def _close(self, partitions: list[Partition]) -> None:
         for partition in partitions:
             partition.close()
-            self.readers.pop(partition).closed(partition)
+            (reader := self.readers.pop(partition)).closed(partition)
+            self._actions.wake.append(reader)
             self._deadlines.pop(partition, None)
         self.reconsider()
 

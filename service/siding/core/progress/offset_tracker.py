@@ -57,6 +57,10 @@ class OffsetTracker:
     def is_finished(self, offset: int) -> bool:
         return offset < self.next and offset not in self.unfinished
 
+    def first_to_read(self) -> int | None:
+        """Where the next owner is to start, if not at the committed offset."""
+        return None
+
     def progress(self) -> tuple[int, list[range]]:
         """The offset to commit, and what is finished beyond it."""
         lowest = expected = next(iter(self.unfinished), self.next)

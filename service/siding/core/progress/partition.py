@@ -4,7 +4,7 @@ from enum import Enum, IntEnum, auto
 
 from siding.core.progress.checkpoint import Checkpoint
 from siding.core.progress.offset_tracker import OffsetTracker
-from siding.core.progress.read_ahead import ReadAhead
+from siding.core.progress.read_ahead import ReadAhead, Sized
 from siding.core.record import Record, TopicPartition
 
 _NOTHING = Checkpoint(0)
@@ -43,6 +43,7 @@ class Partition:
         self.tp = tp
         self.topic, self.number = tp
         self.topic_id = topic_id
+        self.inherited = inherited
         self.offsets = OffsetTracker(inherited.offset, inherited.finished)
         self.held_bytes = 0
         # The group writes these.
@@ -51,7 +52,9 @@ class Partition:
         self.committed_at = 0.0
         # The route writes these.
         self.paused = False
-        self.skips: list[range] = []  # offsets that an operator wants dead-lettered
+        self.throttled = False  # its locks take too much memory
+        self.skips: list[range] = []  # offsets of the source that an operator wants dead-lettered
+        self.holds_copies = False  # so its own offsets are not the source's
         # Crash isolation writes this. It has no entry for a record that is CLEAR.
         self.suspicions: dict[int, Suspicion] = {}
         self._read_ahead = read_ahead or ReadAhead()
@@ -79,6 +82,12 @@ class Partition:
             self.offsets.reach(end)
         return taken, all_fit
 
+    def reserve(self, wanted: list[Sized]) -> int:
+        """For records that are read by their offsets. Returns how many of them have room."""
+        taken, cost = self._read_ahead.admit(wanted, len(self.offsets.unfinished), self.held_bytes, True)
+        self.held_bytes += cost
+        return len(taken)
+
     def has_room(self, needed: bool) -> bool:
         return self._read_ahead.worth_resuming(len(self.offsets.unfinished), self.held_bytes, needed)
 
@@ -97,13 +106,15 @@ class Partition:
             record.size = size
 
     def is_skipped(self, record: Record) -> bool:
-        return any(record.offset in skip for skip in self.skips)
+        offset = record.origin().source_offset if self.holds_copies else record.offset
+        return any(offset in skip for skip in self.skips)
 
     def is_at_rest(self, held: bool) -> bool:
         """Whether the last commit surely still says all there is. Much cheaper than a checkpoint."""
         committed = self.committed
         return (
             committed.offset == self.offsets.next
+            and committed.first_to_read == self.offsets.first_to_read()
             and self.phase is Phase.OPEN
             and committed.held == held
             and not (committed.suspects or committed.crashed)
@@ -121,7 +132,8 @@ class Partition:
         suspects = [n for n, state in self.suspicions.items() if is_open or state is not Suspicion.NAMED]
         blamed = (Suspicion.CRASHED, Suspicion.ALONE) if is_open else (Suspicion.CRASHED,)
         crashed = [n for n, state in self.suspicions.items() if state in blamed]
-        return Checkpoint(offset, finished, is_open, frozenset(suspects), frozenset(crashed), held)
+        first = self.offsets.first_to_read()
+        return Checkpoint(offset, finished, is_open, frozenset(suspects), frozenset(crashed), held, first)
 
     def close(self) -> None:
         self.phase = Phase.CLOSED

@@ -3,8 +3,7 @@
 from bisect import bisect_left
 from itertools import accumulate
 from operator import attrgetter
-
-from siding.core.record import Record
+from typing import Protocol, TypeVar
 
 PARTITION_RECORDS = 10_000
 PROCESS_BYTES = 64 << 20
@@ -13,6 +12,14 @@ _FREE_PER_HELD = 4
 _FETCH_BYTES = 256 << 10  # about what one fetch of a partition brings
 
 _size = attrgetter("size")
+
+
+class _HasSize(Protocol):
+    @property
+    def size(self) -> int: ...
+
+
+Sized = TypeVar("Sized", bound=_HasSize)
 
 
 class ReadAhead:
@@ -31,8 +38,8 @@ class ReadAhead:
         self._partition_records = partition_records
 
     def admit(
-        self, records: list[Record], held: int, held_bytes: int, needed: bool
-    ) -> tuple[list[Record], int]:
+        self, records: list[Sized], held: int, held_bytes: int, needed: bool
+    ) -> tuple[list[Sized], int]:
         """The first of the records, as far as a partition that holds so much has room, and their cost."""
         room = max(self._share() - held_bytes, self._limit // 2 - self.used)
         if needed:

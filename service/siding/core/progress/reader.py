@@ -30,6 +30,7 @@ class ReaderActions(Actions):
     stop_fetching: list[Partition] = []  # comes before `start_fetching`
     start_fetching: list[Partition] = []  # each from its next offset; answer with `records_read`
     write: list[Forward] = []  # answer with `writes_ended`
+    hurry: bool = False  # a record waits for that answer
 
 
 class WriteError(NamedTuple):
@@ -90,8 +91,7 @@ class Reader(ABC, Generic[A]):
         self, confirmed: list[Forward], refused: list[tuple[Forward, WriteError]], now: Now
     ) -> None:
         self._unconfirmed.difference_update(confirmed)
-        for partition, records in groupby([forward.record for forward in confirmed], _partition):
-            partition.finish(list(records))
+        self._copied(confirmed)
         for forward in confirmed:
             if forward.history is not None and forward.history.reason:
                 self._note_dead_letter(forward)
@@ -119,7 +119,7 @@ class Reader(ABC, Generic[A]):
     def assigned(self, partition: Partition, inherited: Checkpoint, now: Now) -> None:
         self.partitions[partition.tp] = partition
 
-    def located(self, partition: Partition, extent: range) -> None:
+    def located(self, partition: Partition, extent: range, now: Now) -> None:
         """`extent` is the offsets that the log holds. Reading goes on within them."""
         if (first := partition.offsets.next) < extent.start:
             for names, stats in self.stats.items():
@@ -168,6 +168,10 @@ class Reader(ABC, Generic[A]):
     @abstractmethod
     def _arrived(self, partition: Partition, records: list[Record], now: Now) -> None:
         """The records are new, and count as unfinished until the partition is told otherwise."""
+
+    def _copied(self, confirmed: list[Forward]) -> None:
+        for partition, records in groupby([forward.record for forward in confirmed], _partition):
+            partition.finish(list(records))
 
     def _work(self, now: Now) -> None:
         """Adds to `_actions` whatever can be done now, apart from reading and writing."""

@@ -21,8 +21,9 @@ class _TierUser(NamedTuple):
     longest_stay_ms: int
 
 
-# A record with its route, its due time, its origin's partition, and whether it has crashed the handler.
-_Entry = tuple[Record, RetrySettings, int, int, bool]
+# A record with its route, its due time, its origin's partition, whether it has crashed the handler, and
+# whether a lock waits for it.
+_Entry = tuple[Record, RetrySettings, int, int, bool, bool]
 
 
 class Tier:
@@ -80,7 +81,8 @@ class Tier:
         partition = headers.number(named.get("siding-partition"), record.partition.number)
         # A record that Retry-After put far off leaves before it is due, so that it does not hold up the tier.
         time = min(due_at, record.timestamp + user.longest_stay_ms) if due_at else record.timestamp
-        return time, (record, user.settings, due_at, partition, "siding-crashes" in named)
+        crashed, ordered = "siding-crashes" in named, "siding-ordered" in named
+        return time, (record, user.settings, due_at, partition, crashed, ordered)
 
     def _index(self) -> None:
         """In a shared tier, a record's origin tells its route. Any other tier has one route for all."""
@@ -113,10 +115,11 @@ class DelayQueue:
     def take_due(self, wall_ms: int) -> list[Forward]:
         forwards = []
         while self._times and self._times[0] <= wall_ms:
-            for record, settings, due_at, partition, crashed in self._waiting.pop(heappop(self._times)):
-                names = settings.names
-                topic = names.due if due_at <= wall_ms else _next_tier(record, settings, due_at - wall_ms)
-                forwards.append(Forward(record, topic, names, partition, crashed))
+            entries = self._waiting.pop(heappop(self._times))
+            for record, settings, due_at, partition, crashed, ordered in entries:
+                names, is_due = settings.names, due_at <= wall_ms
+                topic = names.due if is_due else _next_tier(record, settings, due_at - wall_ms)
+                forwards.append(Forward(record, topic, names, partition, crashed, None, ordered and is_due))
         return forwards
 
     def drop(self, partitions: set[Partition]) -> None:

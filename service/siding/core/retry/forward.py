@@ -24,6 +24,7 @@ class Forward(Struct, eq=False, gc=False):
     origin_partition: int
     has_crashed: bool  # its record has killed the handler, and would again if it were copied twice
     history: History | None = None  # None: the record's headers already tell it
+    needs_its_partition: bool = False  # only the owner of its lock can deliver it
 
     def copy(self, partitions: int) -> Copy:
         """For a topic with so many partitions."""
@@ -31,7 +32,8 @@ class Forward(Struct, eq=False, gc=False):
         written = headers.unpack(record.headers)
         if self.history:
             written += headers.write(self.history, self.names.group)
-        return self.origin_partition % partitions, record.key, record.value, written
+        partition = self.origin_partition if self.needs_its_partition else self.origin_partition % partitions
+        return partition, record.key, record.value, written
 
     @property
     def headers(self) -> Headers:
@@ -45,7 +47,7 @@ class Forward(Struct, eq=False, gc=False):
         """The dead letter that stands in for a record that cannot be copied. It points at the origin."""
         record = self.record
         history = headers.read(dict(self.headers), record)
-        history = replace(history, reason=Reason.UNCOPYABLE, due_at=0, stub=True)
+        history = replace(history, reason=Reason.UNCOPYABLE, due_at=0, stub=True, ordering="")
         # A short key is kept, so that the letter can be searched for.
         key = record.key if len(record.key or b"") <= _MAX_STUB_KEY_BYTES else None
         bare = replace(record, key=key, value=None, headers=b"")

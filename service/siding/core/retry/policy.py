@@ -38,6 +38,7 @@ class Policy:
             first_failed_at=min(before.first_failed_at or wall_ms, wall_ms),
             cause=failure.cause,
             error=failure.error,
+            ordering="",
         )
         cause = Cause.ERROR if crash_as_error and failure.cause is Cause.CRASH else failure.cause
         if reason := self._reason_to_give_up(history, cause, wall_ms):
@@ -48,7 +49,7 @@ class Policy:
 
     def park(self, record: Record, failure: Failure, wall_ms: int) -> Forward:
         """Moves the record out of the way without counting the failure."""
-        history = replace(record.origin(), cause=failure.cause, error=failure.error)
+        history = replace(record.origin(), cause=failure.cause, error=failure.error, ordering="")
         return self._to_tier(record, history, max(history.attempts - 1, 0), failure, wall_ms)
 
     def _reason_to_give_up(self, history: History, cause: Cause, wall_ms: int) -> Reason | None:
