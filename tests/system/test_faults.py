@@ -50,5 +50,5 @@ def test_the_promises_hold_under_faults(tmp_path):
             assert list(verdict.broken) == []
             assert len(history.sent) >= plan.records
             assert verdict.retries > 0
-            assert len({commit.topic for commit in history.commits}) == 21
+            assert len({commit.topic for commit in history.commits}) == 25
             assert any(commit.finished for commit in history.commits)
