@@ -149,11 +149,12 @@ def test_a_sick_key_past_the_deadline_gives_each_record_one_try(new_route, sidin
     assert [letter.siding["reason"] for letter in route.dlq.read()][1:] == ["deadline"] * 2
 
 
-def test_a_record_too_large_for_waiting_is_read_from_the_source_in_its_turn(new_route, siding):
-    route = new_route(tiers=["2s"])
+@pytest.mark.parametrize("key", [b"k", random.Random(1).randbytes(6000)], ids=["short", "long"])
+def test_a_record_too_large_for_waiting_is_read_from_the_source_in_its_turn(new_route, new_app, siding, key):
+    route = new_route(tiers=["2s"], app=new_app("python"))  # an HTTP server would refuse the long key
     route.waiting.create(config={"max.message.bytes": 5000, "retention.ms": -1})
     values = [fate("error ok"), b"small", fate("ok", 50_000), b"last"]
-    route.source.produce_many(values, key=b"k")
+    route.source.produce_many(values, key=key)
     siding(route)
     route.app.wait_until_done([(0, 3)])
 
@@ -182,10 +183,14 @@ def test_finished_entries_are_deleted(new_route, siding):
     wait_for(lambda: len(route.waiting.read()), 1, timeout=90)
 
 
-def test_a_route_that_turns_to_overtaking_still_delivers_what_waits(new_route, siding):
+def test_a_route_that_turns_to_overtaking_still_delivers_what_waits(new_route, siding, tmp_path):
     route, instance = stuck(new_route, siding, script="error ok", tiers=["5s"])
     instance.stop()
     route.settings["overtaking"] = True
+    listed = {
+        line["type"] for line in Operator(tmp_path, route)("topics") if line["name"] == route.waiting.name
+    }
+    assert listed == {"topic", "acl"}
     siding(route)
     route.wait_until_drained()
 
@@ -239,6 +244,17 @@ def test_check_and_the_start_name_what_is_wrong_with_waiting(new_route, siding, 
     for said in (siding.refusal(route), Operator(tmp_path, route).run("check", code=2).stdout):
         assert route.waiting.name in said
         assert words in " ".join(said.split())
+
+
+def test_a_retry_comes_back_where_it_was_read_whatever_origin_it_names(new_route, siding):
+    route = new_route(partitions=2)
+    origin = {"topic": route.source.name, "group": route.group, "partition": "0", "offset": "7"}
+    headers = [(f"siding-{name}", value.encode()) for name, value in origin.items()]
+    route.source.produce(fate("error ok"), b"k", headers, partition=1)
+    siding(route)
+
+    route.app.wait_until_done([(0, 7)])
+    assert route.due.end_offsets() == {0: 0, 1: 1}
 
 
 def test_a_replay_says_that_it_comes_late_and_does_not_wait_for_a_lock(new_route, siding, tmp_path):

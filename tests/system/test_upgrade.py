@@ -72,7 +72,7 @@ def test_what_the_release_left_in_kafka_is_read_whole(released, new_route, new_a
 
 
 @both_protocols
-def test_a_rolling_upgrade_under_load_loses_nothing(released, new_route, new_app, siding, protocol):
+def test_a_rolling_upgrade_under_load_loses_nothing(released, new_route, new_app, siding, protocol, tmp_path):
     route = new_route(partitions=4, outage=False)
     # Each partition gets a record that succeeds and one that is retried.
     mix = [fate("sleep=0.1")] * 4 + [fate("sleep=0.1,error ok")] * 4 + [fate("reject")]
@@ -91,11 +91,12 @@ def test_a_rolling_upgrade_under_load_loses_nothing(released, new_route, new_app
         ends = route.source.end_offsets()
         wait_until(lambda: all(offset > ends[number] for number, offset in route.committed().items()))
 
+    Operator(tmp_path, route)("topics --create")
     old_instances = [siding(route, kafka=protocol, program=released) for _ in range(2)]
     route.wait_for_owners(2)
     with route.source.traffic(mix, every=0.2) as origins:
         wait_for_a_commit_in_each_partition()
-        # As the changelog says: first with `overtaking`, and then without.
+        # As the changelog says: with `waiting` made, first with `overtaking` and then without.
         for replaced, overtaking in [(old_instances, True), (todays, False)]:
             for old in replaced.copy():
                 start_todays(overtaking)

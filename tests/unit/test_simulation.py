@@ -14,7 +14,7 @@ from tests.unit.simulation.scenarios import SCENARIOS, failing_writes, stuck_key
 from tests.unit.simulation.world import World
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SIDING_TEST_SEEDS", 112))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SIDING_TEST_SEEDS", 119))))
 def test_the_promises_hold(seed):
     world = World(seed)
     print(world.layout)

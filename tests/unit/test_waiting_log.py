@@ -44,7 +44,9 @@ class Owner:
         return self.read()
 
     def park(self, offset, key=b"k"):
-        history = History("orders", 0, offset, WALL_MS, ordering="key", source_offset=offset)
+        history = History(
+            "orders", 0, offset, WALL_MS, ordering="key", source_partition=0, source_offset=offset
+        )
         return self.log.park(
             key, Forward(record_at(offset, key), NAMES.waiting, NAMES, 0, False, history), "id"
         )

@@ -99,7 +99,7 @@ def _print_locks(route: RouteStatus) -> None:
                 lock.waiting,
                 str(lock.offset),
                 moment(lock.due_at) if lock.due_at else "now",
-                "(the partition)" if lock.key is None else lock.key,
+                "(the partition)" if lock.key is None else lock.key or "(empty)",
             )
             for lock in route.locks
         ],

@@ -49,8 +49,7 @@ def topics(
     settings = load(config)
     routes = settings.select(route)
 
-    def show(wanted: list[Wanted]) -> None:
-        needed = acls(routes)
+    def show(wanted: list[Wanted], needed: list[Acl]) -> None:
         if form == "strimzi":
             name = user or f"siding-{routes[0].topic}-{routes[0].group}"
             click.echo(topics_strimzi.render(wanted, needed, cluster, name, settings.kafka), nl=False)
@@ -62,8 +61,10 @@ def topics(
     async def ask(kafka: OperatorClients) -> None:
         if create:
             await provision.prepare(kafka.cluster, routes, always_create=True)
+        listed = routes
         try:
-            wanted = await wanted_topics.online(kafka.cluster, routes)
+            listed = await wanted_topics.with_former_order(kafka.cluster, routes)
+            wanted = await wanted_topics.online(kafka.cluster, listed)
         except SidingError as error:
             if form != "table":
                 error.args = (f"{error}\n--offline prints what does not depend on the source",)
@@ -71,10 +72,10 @@ def topics(
             # Whoever lacks the ACLs needs the list most.
             output.note(f"siding: {error}; the values taken from the source are left out")
             wanted = wanted_topics.offline(routes)
-        show(wanted)
+        show(wanted, acls(listed))
 
     if offline:
-        show(wanted_topics.offline(routes))
+        show(wanted_topics.offline(routes), acls(routes))
     else:
         operating.connected(settings, routes, ask)
 

@@ -4,6 +4,7 @@ A record in memory holds its headers packed into one bytes object: a list of tup
 room, and most records are finished without anyone looking at theirs.
 """
 
+import re
 from collections.abc import Mapping
 
 from msgspec import msgpack
@@ -23,7 +24,7 @@ OWN = frozenset(
 # Not MessagePack: stands for headers that the client cannot represent, so the record cannot be copied.
 UNREADABLE = b"\xc1"
 
-_ORDERINGS = (b"key", b"partition", b"none")
+_ORDERED = re.compile(rb"(key|partition|none) (\d{1,9}) (\d{1,18})")
 _MAX_NAME_BYTES = 255
 _MAX_DIGITS = 15
 # All of Siding's headers stay under 1 KiB. Their names and numbers take less than 440 bytes.
@@ -92,10 +93,11 @@ def read(named: Mapping[str, bytes | None], record: Record) -> History:
     )
 
 
-def ordered(raw: bytes | None) -> tuple[str, int]:
-    """The ordering and the source offset in a `siding-ordered`, as in `key 17`."""
-    ordering, _, offset = (raw or b"").partition(b" ")
-    return (ordering.decode(), number(offset, -1)) if ordering in _ORDERINGS else ("", -1)
+def ordered(raw: bytes | None) -> tuple[str, int, int]:
+    """The ordering, and the partition and offset in the source, as in `key 3 1042`."""
+    if found := raw and _ORDERED.fullmatch(raw):
+        return found[1].decode(), int(found[2]), int(found[3])
+    return "", -1, -1
 
 
 def write(history: History, group: str) -> Headers:
@@ -126,7 +128,8 @@ def write(history: History, group: str) -> Headers:
     if history.stub:
         headers.append(("siding-stub", b"true"))
     if history.ordering:
-        headers.append(("siding-ordered", b"%b %d" % (history.ordering.encode(), history.source_offset)))
+        mark = history.ordering.encode(), history.source_partition, history.source_offset
+        headers.append(("siding-ordered", b"%b %d %d" % mark))
     return headers
 
 

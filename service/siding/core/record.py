@@ -54,9 +54,11 @@ class History(Struct, gc=False):
     reason: str = ""
     error: str = ""
     stub: bool = False
-    # These two are set while the record's key is locked for it or before it.
+    # These are set while the record's key is locked for it or before it.
     ordering: str = ""
-    source_offset: int = -1  # the origin's, unless the record was replayed to the source
+    # Where it was read. That is its origin, unless it was written to the source again with its history.
+    source_partition: int = -1
+    source_offset: int = -1
 
     def is_origin(self, found: Record) -> bool:
         """Whether the record at a stub's offset is its own. In a recreated topic, the timestamp differs."""

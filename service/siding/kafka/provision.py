@@ -36,7 +36,7 @@ def specify(route: Route, need: Need, source: Topic, source_configs: Mapping[str
         configs["max.message.bytes"] = str(min(int(limit) + HEADER_ROOM, _MAX_INT))
     partitions = source.partitions if route.topics.partitions == "source" else route.topics.partitions
     if follows_the_source(route, need):
-        partitions = max(partitions, source.partitions)
+        partitions = source.partitions and max(partitions, source.partitions)  # 0 if that is not known
     return NewTopicSpec(need.name, partitions, source.replication, configs)
 
 

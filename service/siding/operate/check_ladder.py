@@ -52,7 +52,9 @@ def _order(route: Route) -> list[str]:
     if not route.handler:
         return ["Without a handler, order cannot be kept: later records overtake one that failed."]
     if route.keeps_order:
-        return [f"Until then, the later records of the same {route.ordering} wait in {route.names.waiting}."]
+        return [
+            f"Later records of the same {route.ordering} wait in {route.names.waiting} until it is finished."
+        ]
     if route.ordering != "none":
         return [f"Meanwhile, later records of the same {route.ordering} overtake the one that failed."]
     return []

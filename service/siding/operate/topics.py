@@ -25,6 +25,17 @@ def offline(routes: list[Route]) -> list[Wanted]:
     return [wanted for route in routes for wanted in _of_route(route, Topic(route.topic, "", 0, 0), {}, None)]
 
 
+async def with_former_order(cluster: Cluster, routes: list[Route]) -> list[Route]:
+    """A route that has given up order is listed as it was while its `waiting` exists.
+
+    Records may still wait there, and a tool that applies the list would delete the topic or its ACLs.
+    """
+    former = [route.names.waiting for route in routes if route.handler and not route.keeps_order]
+    found = await cluster.describe(former, denied={})
+    ordered = {"ordering": "key", "overtaking": False}
+    return [route.model_copy(update=ordered) if route.names.waiting in found else route for route in routes]
+
+
 async def online(cluster: Cluster, routes: list[Route]) -> list[Wanted]:
     found = await provision.find_topics(cluster, routes)
     sources = dict(found)

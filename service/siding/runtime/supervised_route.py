@@ -10,6 +10,7 @@ from siding import clock, tasks
 from siding.config import models
 from siding.config.needs import all_topics, configured_tiers
 from siding.core.errors import SetupError, SidingError
+from siding.core.order.route import TOO_MANY_LOCKS
 from siding.core.record import Topic
 from siding.core.stats import RouteStats
 from siding.kafka import provision
@@ -139,6 +140,12 @@ class SupervisedRoute:
         if reason and now - (self._unreachable_since or now) >= _UNREACHABLE_SECONDS:
             return "unreachable", reason
         router = self.run.router
+        if (
+            self.run.driver
+            and self.run.driver.route.has_too_many_locks
+            and not self.run.driver.route.commits_hold
+        ):
+            return "stalled", TOO_MANY_LOCKS
         return ("held", "") if router and router.commits_hold else None
 
     def _note_fault(self, reason: str) -> None:

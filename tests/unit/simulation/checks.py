@@ -231,7 +231,8 @@ class RepeatsHaveAnExcuse(Check):
         self._finish(plan.names.group, record)
         # Only a new owner may deliver an ordered record again, however often its copies were written.
         episode, again = self.world.episode, (plan, record.value) in self._handled
-        if again and plan.delivery.keeps_order and _key_in_order(plan, record.key) is not None:
+        has_order = _key_in_order(plan, record.key) is not None and not record.origin().replays
+        if again and plan.delivery.keeps_order and has_order:
             has_new_owner = episode.may_repeat and not episode.only_writes_fail
             assert has_new_owner, f"{record.value} was repeated"
         self._handled.add((plan, record.value))

@@ -146,6 +146,14 @@ def stuck_key(world, trouble=True):
     return stuck
 
 
+def replays(world):
+    """Of a key that is locked, and whose retries take a while to fail."""
+    stuck_key(world, trouble=world.random.random() < 0.3)
+    for topic in world.sources:
+        for fate in world.random.choices(["healthy", "slow", "flaky"], k=30):
+            world.later(world.random.uniform(0, 20), world.replay, topic, fate, 1)
+
+
 def skips(world):
     """Of a stuck record, and of some that wait behind it."""
 
@@ -228,6 +236,7 @@ SCENARIOS = [
     failing_commits,
     double_writes,
     stuck_key,
+    replays,
     skips,
     moved_commits,
     recreated_source,

@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from random import Random
 
-from siding.core.record import TopicPartition
+from siding.core import headers
+from siding.core.record import History, TopicPartition
 from siding.core.state import Skip, encode
 from tests.unit.simulation.application import Application
 from tests.unit.simulation.checks import Checks
@@ -112,6 +113,19 @@ class World:
         self.checks.produced(tp, key := b"%d/%d" % (tp.partition, number) if number else None, value)
         self.kafka.append(tp, key, value)
         return tp, len(self.kafka.logs[tp]) - 1, value
+
+    def replay(self, topic, fate, key):
+        """Writes a record to each route's `due`, as if it had been in the DLQ."""
+        self._produced += 1
+        self.episode.values[topic].append(value := f"{fate} {self._produced}".encode())
+        number = key % self.layout.partitions
+        history = History(topic, number, 10**6 + self._produced, 0, replays=1)
+        for plan in self.layout.routes:
+            if plan.names.source == topic:
+                tp = TopicPartition(plan.names.due, number % plan.due_partitions)
+                self.kafka.append(
+                    tp, b"%d/%d" % (number, key), value, headers.write(history, plan.names.group)
+                )
 
     def skip(self, plan, tp, offsets):
         entry = Skip(self.kafka.topic(tp.topic).id, tp.partition, offsets[0], offsets[-1], by="ops", at=1)

@@ -79,8 +79,8 @@ class Backlog:
         self.update_turns(partition)
         return removed
 
-    def has_ready_in(self, partition: Partition) -> bool:
-        return bool(self._queues[partition].ready)
+    def ready_in(self, partition: Partition) -> Sequence[Record]:
+        return self._queues[partition].ready
 
     def behind(self, partition: Partition, record: Record) -> Sequence[Record]:
         """The partition's records that wait for one in a call."""

@@ -1,6 +1,8 @@
 """The records of a `waiting` topic. docs/formats.md has the format."""
 
 from collections.abc import Mapping
+from hashlib import blake2b
+from operator import attrgetter
 
 import msgspec
 from msgspec import Struct, json, msgpack
@@ -14,6 +16,8 @@ from siding.core.retry.forward import Copy, Forward
 OPEN, PARK, LOCK, DONE = "open/1", "park/1", "lock/1", "done/1"
 # Each owner of a partition numbers its entries from a multiple of this.
 SEQUENCES_PER_OWNER = 10**12
+# A longer key is cut short and given a hash, so that it fits any entry and takes little memory.
+LONGEST_KEY, _KEPT_OF_A_KEY = 128, 100
 
 # What stays in order: a record's key, or the whole partition. A record without an order has its sequence.
 Key = bytes | int
@@ -31,6 +35,7 @@ class Header(Struct, omit_defaults=True, gc=False):
     replaces: int = 0  # the sequence under which a `lock`'s record was here before
 
 
+_key = attrgetter("key")
 _encode, _decode = json.Encoder().encode, json.Decoder(Header).decode
 decode_finished = msgpack.Decoder(list[Finished]).decode
 
@@ -60,7 +65,8 @@ class Entry(Struct, eq=False, gc=False):
         forward = self.forward
         if not (forward and forward.history) or forward.history.stub:
             return False
-        bare = replace(forward.record, value=None, headers=b"")
+        key = forward.record.key
+        bare = replace(forward.record, key=key and _shortened(key), value=None, headers=b"")
         self.forward = replace(forward, record=bare, history=replace(forward.history, stub=True))
         return True
 
@@ -73,8 +79,28 @@ def header_in(named: Mapping[str, bytes | None]) -> Header | None:
         return None
 
 
+def key_of(record: Record, ordering: str) -> Key | None:
+    key = KEY_OF[ordering or "none"](record)
+    return _shortened(key) if isinstance(key, bytes) else key
+
+
+def keys_of(records: list[Record], ordering: str) -> list[Key | None]:
+    """As `key_of`, but quick for short keys."""
+    if ordering == "key" and max(map(len, filter(None, map(_key, records))), default=0) <= LONGEST_KEY:
+        return list(map(_key, records))
+    return [key_of(record, ordering) for record in records]
+
+
 def place_in(named: Mapping[str, bytes | None], record: Record, sequence: int) -> tuple[Key, int]:
     """The key of a `park` or a `lock`, and its record's offset in the source."""
-    ordering, source_offset = headers.ordered(named.get("siding-ordered"))
-    key = KEY_OF[ordering or "none"](record)
+    ordering, _, source_offset = headers.ordered(named.get("siding-ordered"))
+    key = key_of(record, ordering)
     return sequence if key is None else key, source_offset
+
+
+def _shortened(key: bytes) -> bytes:
+    return (
+        key
+        if len(key) <= LONGEST_KEY
+        else key[:_KEPT_OF_A_KEY] + blake2b(key, digest_size=14).hexdigest().encode()
+    )

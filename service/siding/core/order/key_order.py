@@ -20,8 +20,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from siding.core.delivery.key_queue import KEY_OF
 from siding.core.names import Names
+from siding.core.order import entry
 from siding.core.order.entry import Entry, Key
 from siding.core.order.locks import LockedKey, Parked, has_given_up
 from siding.core.order.waiting_log import WaitingLog
@@ -66,7 +66,6 @@ class KeyOrder:
         self.may_grow = True
         self._names = names
         self._ordering = ordering
-        self._key_of = KEY_OF[ordering]
         self._topic_id = topic_id
         self._locked = log.locks.keys
         self._busy: dict[Key, _BusyKey] = {}
@@ -87,7 +86,7 @@ class KeyOrder:
         """Of checked records of the source, those that may go to the handler. It keeps the rest."""
         if not (self._locked or self._busy):
             return records
-        keys = list(map(self._key_of, records))
+        keys = entry.keys_of(records, self._ordering)
         if not (taken := self._locked.keys() & keys | self._busy.keys() & keys):
             return records
         waits = list(map(taken.__contains__, keys))
@@ -97,7 +96,7 @@ class KeyOrder:
         return list(compress(records, map(not_, waits)))
 
     def came_due(self, copy: Record) -> None:
-        key = KEY_OF[copy.origin().ordering](copy)
+        key = entry.key_of(copy, copy.origin().ordering)
         self._change(b"" if key is None else key).copies.append(copy)
 
     def take_load(self) -> list[Parked]:
@@ -142,7 +141,10 @@ class KeyOrder:
         """None if it has no order to keep, like a replay."""
         if place := self._sequences.get(record):
             return place[0]
-        return self._key_of(record) if record.partition.topic == self._names.source else None
+        return entry.key_of(record, self._ordering) if record.partition.topic == self._names.source else None
+
+    def is_in_log(self, record: Record) -> bool:
+        return record in self._sequences
 
     def has_given_up_on(self, record: Record) -> bool:
         place = self._sequences.get(record)
@@ -175,6 +177,7 @@ class KeyOrder:
         """Tells a copy for a tier from those that no lock waits for."""
         record, history = forward.record, forward.history
         assert history
+        history.source_partition = record.partition.number
         if record.partition.topic == self._names.source:
             history.ordering, history.source_offset = self._ordering, record.offset
         else:
@@ -206,7 +209,7 @@ class KeyOrder:
 
     def hangs(self, record: Record, followers: list[Record]) -> None:
         """The followers, of the source, fill the read-ahead behind this record's call."""
-        key = self._key_of(record)
+        key = entry.key_of(record, self._ordering)
         assert key is not None
         busy = self._change(key)
         # The next owner takes every earlier record of a locked key for finished, so the record goes first.
@@ -217,7 +220,7 @@ class KeyOrder:
             self._park(key, follower)
 
     def may_park_behind(self, record: Record) -> bool:
-        key = self._key_of(record)
+        key = entry.key_of(record, self._ordering)
         return self.may_grow and key is not None and key not in self._busy and key not in self._locked
 
     def counted(self, entries: list[Entry]) -> None:
@@ -265,12 +268,10 @@ class KeyOrder:
     def _judge_copies(self, key: Key, busy: _BusyKey, locked: LockedKey | None, decided: Decided) -> None:
         copies, busy.copies = busy.copies, []
         first = locked.first if locked and locked.failed else None
+        awaited = (locked.due_at, first.source_offset) if locked and first else None
         for copy in copies:
             history = copy.origin()
-            if not (locked and first) or (history.due_at, history.source_offset) != (
-                locked.due_at,
-                first.source_offset,
-            ):
+            if first is None or (history.due_at, history.source_offset) != awaited:
                 decided.drop.append(copy)
             elif busy.loaded:
                 busy.copies.append(copy)
@@ -312,7 +313,12 @@ class KeyOrder:
         return bool(locked.failed) and max(locked.due_at, self.due_read_since) + OVERDUE_MS < wall_ms
 
     def _park(self, key: Key, record: Record, finishes: bool = True) -> int:
-        history = replace(record.origin(), ordering=self._ordering, source_offset=record.offset)
+        history = replace(
+            record.origin(),
+            ordering=self._ordering,
+            source_partition=record.partition.number,
+            source_offset=record.offset,
+        )
         forward = Forward(record, self._names.waiting, self._names, record.partition.number, False, history)
         self._busy[key].writes += 1
         return self.log.park(key, forward, self._topic_id, finishes)

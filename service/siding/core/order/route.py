@@ -16,7 +16,6 @@ from siding.core.order.memory import LockMemory
 from siding.core.order.waiting_log import WaitingLog
 from siding.core.progress.group import Group
 from siding.core.progress.partition import Partition
-from siding.core.progress.read_ahead import RECORD_OVERHEAD
 from siding.core.progress.reader import WriteError
 from siding.core.record import Now, Record, Topic, TopicPartition
 from siding.core.retry.forward import Forward
@@ -27,7 +26,8 @@ from siding.core.stats import RouteStats
 _WATCH_SECONDS, _REVIEW_SECONDS, _TRIM_SECONDS = 0.25, 10.0, 30.0
 # A call hangs if it takes this long while its partition is full, and has nothing else to deliver.
 _HANG_SECONDS = 1.0
-_WORTH_PARKING = 64 << 10  # bytes behind one call
+
+TOO_MANY_LOCKS = "too many keys are locked or records wait, so new records of the source wait too"
 
 _partition = attrgetter("partition")
 
@@ -112,6 +112,10 @@ class OrderedRoute(Route[OrderedActions]):
             self._begin_again(partition, "entries of `waiting` were deleted")
         else:
             super()._arrived(partition, in_order, now)
+
+    @property
+    def has_too_many_locks(self) -> bool:
+        return not all(order.may_grow for order in self._watched)
 
     def locks(self) -> dict[int, Locks]:
         """By partition, of those that are read to their end."""
@@ -259,7 +263,9 @@ class OrderedRoute(Route[OrderedActions]):
                 continue
             self._changed[order] = None
             if not history.reason:
-                order.failed(forward, self._backlog.take_behind(partition, record))
+                # Behind a copy in `due` stand only replays, which do not wait for a lock.
+                is_copy = partition.topic == self.names.due
+                order.failed(forward, [] if is_copy else self._backlog.take_behind(partition, record))
             elif order.dead_lettered(record, history.reason):
                 finished.append(forward)
             if record in self._in_calls:
@@ -355,7 +361,7 @@ class OrderedRoute(Route[OrderedActions]):
             partition.number: partition
             for partition in self._not_fetching
             if partition.topic == self.names.source and partition in self._order_of
-            if not (partition.paused or self._backlog.has_ready_in(partition))
+            if not (partition.paused or self._backlog.ready_in(partition))
         }
         for source in full.values():
             self._order_of[source].make_room()
@@ -368,9 +374,8 @@ class OrderedRoute(Route[OrderedActions]):
     def _park_behind(self, hung: Sequence[Record], source: Partition) -> None:
         order = self._order_of[source]
         for record in filter(order.may_park_behind, hung):
-            behind = self._backlog.behind(source, record)
-            if sum(one.size + RECORD_OVERHEAD for one in behind) > _WORTH_PARKING:
-                order.hangs(record, self._backlog.take_behind(source, record))
+            if followers := self._backlog.take_behind(source, record):
+                order.hangs(record, followers)
 
     def _look_after_logs(self, now: Now) -> None:
         reviews, trims = now.steady >= self._review_at, now.steady >= self._trim_at
@@ -392,14 +397,16 @@ class OrderedRoute(Route[OrderedActions]):
                 self._actions.trim[log.partition.tp] = log.trim()
 
     def _limit_growth(self, order: KeyOrder) -> None:
-        source = self._source(order.log.partition.number)
-        if source and order.may_grow != (may_grow := self._memory.may_grow(order)):
-            order.may_grow, source.throttled = may_grow, not may_grow
+        if (source := self._source(order.log.partition.number)) is None:
+            return
+        if order.may_grow != (may_grow := self._memory.may_grow(order)):
+            order.may_grow = may_grow
             order.make_room()
-            self._backlog.update_turns(source)
             if not may_grow:
-                event = "too many keys are locked or records wait, so the partition's new records wait too"
-                self._actions.log("warning", event, partition=source.number)
+                self._actions.log("warning", TOO_MANY_LOCKS, partition=source.number)
+        # A call that hung may have come back to the source's queue. Only it can free its followers.
+        source.throttled = not (may_grow or any(map(order.is_in_log, self._backlog.ready_in(source))))
+        self._backlog.update_turns(source)
 
     def _source(self, number: int) -> Partition | None:
         return self.partitions.get(TopicPartition(self.names.source, number))

@@ -21,8 +21,8 @@ from siding.core.retry.forward import Forward
 # One round of entries is under way at a time. If one of them fails, all that follow it are written again.
 # A record of this size is written by another client, so it has a round to itself.
 _ROUND_BYTES = 1_000_000
-_ENTRY_OVERHEAD = 300
-_DONE_BYTES = 100_000
+_ENTRY_OVERHEAD, _FINISHED_OVERHEAD = 300, 30
+_DONE_BYTES = 4000  # it cannot be split once it has its sequence, so it must fit a topic with a low limit
 # Rounds start on this grid, so that those of all partitions share a request.
 _GATHER_SECONDS = 0.02
 _REWRITE_SECONDS, _UNREAD_SECONDS = 1.0, 30.0
@@ -99,10 +99,11 @@ class WaitingLog:
 
     def done(self, key: Key, sequence: int, reason: str, record: Record) -> None:
         last = self._unsent[-1] if self._unsent else None
-        if not (last and last.finished and last.size < _DONE_BYTES):
+        size = _FINISHED_OVERHEAD + (len(key) if isinstance(key, bytes) else 0)
+        if not (last and last.finished and last.size + size <= _DONE_BYTES):
             last = self._append(Header(entry.DONE, 0))
         last.finished.append((key, sequence, reason))
-        last.size += 30 + (len(key) if isinstance(key, bytes) else 0)
+        last.size += size
         last.keys.append(key)
         last.records.append(record)
 

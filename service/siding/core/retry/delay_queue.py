@@ -21,7 +21,7 @@ class _TierUser(NamedTuple):
     longest_stay_ms: int
 
 
-# A record with its route, its due time, its origin's partition, whether it has crashed the handler, and
+# A record with its route, its due time, its partition in the source, whether it has crashed the handler, and
 # whether a lock waits for it.
 _Entry = tuple[Record, RetrySettings, int, int, bool, bool]
 
@@ -78,11 +78,12 @@ class Tier:
         if (user := self._by_origin.get(named.get("siding-topic") if self._shared else None)) is None:
             return None
         due_at = headers.number(named.get("siding-due-at"))
-        partition = headers.number(named.get("siding-partition"), record.partition.number)
+        ordering, partition, _ = headers.ordered(named.get("siding-ordered"))
+        if not ordering:
+            partition = headers.number(named.get("siding-partition"), record.partition.number)
         # A record that Retry-After put far off leaves before it is due, so that it does not hold up the tier.
         time = min(due_at, record.timestamp + user.longest_stay_ms) if due_at else record.timestamp
-        crashed, ordered = "siding-crashes" in named, "siding-ordered" in named
-        return time, (record, user.settings, due_at, partition, crashed, ordered)
+        return time, (record, user.settings, due_at, partition, "siding-crashes" in named, bool(ordering))
 
     def _index(self) -> None:
         """In a shared tier, a record's origin tells its route. Any other tier has one route for all."""
