@@ -15,7 +15,7 @@ from rich.console import Console
 
 from bench import builds, dead_letters, report
 from bench.processes import BenchError
-from bench.rows import JVM_PEERS, MAIN, RELEASED, WIDE
+from bench.rows import JVM_PEERS, MAIN, OVERTAKING, RELEASED, WIDE
 from bench.run import run
 from bench.systems import SYSTEMS
 from bench.topics import Topics
@@ -56,10 +56,10 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
     A cell has the median of the rounds, above their range. CPU and memory are sums over the system's
     processes. A retry is due 5 s after the application failed it.
 
-    The system `released` is Siding's last release. It runs only when --systems names it, and then on
-    every row but dlq.
+    The system `released` is Siding's last release, and `overtaking` is this checkout with that setting. They
+    run only when --systems names them, and then on every row but dlq.
     """
-    systems = systems or [system for system in SYSTEMS if system != RELEASED]
+    systems = systems or [system for system in SYSTEMS if system not in (OVERTAKING, RELEASED)]
     rows += [ROWS[name].against for name in rows if name in ROWS and ROWS[name].against not in (None, *rows)]
     chosen = [ROWS[name] for name in rows if name in ROWS] if rows else WIDE if wide else MAIN
     with_dlq = (dead_letters.NAME in rows if rows else not wide) and "siding" in systems
@@ -67,7 +67,7 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
         (turn, row, system)
         for turn in range(rounds or max((row.rounds for row in chosen), default=0))
         for row in chosen
-        for system in ("siding", RELEASED, *row.peers)
+        for system in ("siding", OVERTAKING, RELEASED, *row.peers)
         if turn < (rounds or row.rounds) and system in systems
     ]
     if not (plan or with_dlq):

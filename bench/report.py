@@ -5,7 +5,7 @@ from statistics import median
 from rich import box
 from rich.table import Table
 
-from bench.rows import CEILING, RELEASED
+from bench.rows import CEILING, OVERTAKING, RELEASED
 
 RATE = "records_a_second"
 COLUMNS = {
@@ -39,7 +39,7 @@ def ratios(row, results):
         system: median(values(runs, RATE))
         for system, runs in results.get(row.against or row.name, {}).items()
     }
-    peers = sorted(rates.keys() - {"siding", RELEASED, CEILING}, key=rates.get)
+    peers = sorted(rates.keys() - {"siding", OVERTAKING, RELEASED, CEILING}, key=rates.get)
     return {f"{other} on {row.against or row.name}": own / rates[other] for other in peers[-1:]}
 
 

@@ -7,6 +7,7 @@ RETRY_DELAY = 5
 JVM_PEERS = ("spring", "parallel-consumer")
 CEILING = "bare"  # Runs like a peer, but is none.
 RELEASED = "released"  # Siding's last release: no peer either, and run only when it is named.
+OVERTAKING = "overtaking"  # The same holds for this checkout with `overtaking: true`.
 
 
 @dataclass(frozen=True)

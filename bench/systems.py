@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import builds
-from bench.rows import CEILING, JVM_PEERS, RELEASED, RETRY_DELAY, Row
+from bench.rows import CEILING, JVM_PEERS, OVERTAKING, RELEASED, RETRY_DELAY, Row
 from bench.topics import SCHEMA
 
 SIDING = Path(sys.executable).with_name("siding")
@@ -26,9 +26,9 @@ class Job:
     port: int | None = None
 
 
-def siding(job, program=SIDING):
+def siding(job, program=SIDING, **settings):
     row = job.row
-    route = {"group": job.group, "tiers": [f"{RETRY_DELAY}s"], "jitter": 0}
+    route = {"group": job.group, "tiers": [f"{RETRY_DELAY}s"], "jitter": 0, **settings}
     if row.beside:
         route["topics"] = {"names": {"failed": job.failed_topic}}
     elif row.function:
@@ -89,6 +89,7 @@ def bare(job):
 
 SYSTEMS = {
     "siding": siding,
+    OVERTAKING: partial(siding, overtaking=True),
     RELEASED: released,
     **{name: partial(java, name) for name in JVM_PEERS},
     "faststream": faststream,

@@ -56,7 +56,9 @@ class KeyOrder:
 
     def _note_wait(self, earlier, later):
         calls, sent_at = self._calls.get(earlier, []), self._history.sent[later].at
-        is_troubled = any(call.outcome != "done" or call.ended - call.started >= _HANGING for call in calls)
+        is_troubled = any(
+            c.outcome != "done" or c.attempt > 1 or c.ended - c.started >= _HANGING for c in calls
+        )
         if is_troubled or not calls or earlier in self.may_have_waited:
             ended = max((call.ended or call.started for call in calls), default=sent_at)
             if sent_at < ended + _UNLOCKING or self._excuses.between(ended, sent_at, KILLS | SEVERING):

@@ -325,6 +325,7 @@ class NothingIsLeftOver(Check):
         for instance in (pod.instance for pod in self.world.pods):
             for driver in instance.drivers.values():
                 assert not any(locks.keys for locks in driver.route.locks().values()), "a key is still locked"
+            assert instance.lock_memory.cached == 0, "a finished record is still in the cache"
             assert instance.read_ahead.used == 0, "read-ahead is still in use"
             partitions = [p for member in instance.members.values() for p in member.group.readers]
             assert instance.read_ahead.partitions == len(partitions), "a closed partition keeps its share"

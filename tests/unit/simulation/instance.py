@@ -16,7 +16,7 @@ class Instance:
     def __init__(self, world, applications):
         self.process = Process(world.clock)
         self.read_ahead = ReadAhead(partition_records=world.layout.read_ahead)
-        self._lock_memory = LockMemory(world.layout.lock_memory)
+        self.lock_memory = LockMemory(world.layout.lock_memory)
         self.members, self.endpoints, self.schedulers = {}, {}, {}
         self.drivers = {}  # of the routes that run, by plan
         self._world, self._applications = world, applications
@@ -33,7 +33,7 @@ class Instance:
         group, endpoint = self._group(plan.names.group), self._endpoint(plan.endpoint)
         application = self._applications[plan.endpoint]
         self.drivers[plan] = driver = RouteDriver(
-            self._world, self.process, plan, group, endpoint, application, self._lock_memory
+            self._world, self.process, plan, group, endpoint, application, self.lock_memory
         )
         driver.start()
         scheduler = self._scheduler(plan.scheduler_group)

@@ -52,6 +52,7 @@ class Entry(Struct, eq=False, gc=False):
     # Once the entry counts, these keys may go on and these records are finished.
     keys: list[Key] = []
     records: list[Record] = []
+    stored: Record | None = None  # as it was read back
 
     def copy(self) -> Copy:
         own = ("siding-entry", _encode(self.header))

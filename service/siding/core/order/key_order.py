@@ -11,7 +11,6 @@ way, so each decision rests on what the next owner would find too.
 """
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable
 from itertools import compress, takewhile
 from operator import attrgetter, not_
@@ -22,6 +21,7 @@ from msgspec.structs import replace
 
 from siding.core.names import Names
 from siding.core.order import entry
+from siding.core.order.cache import ParkedCache
 from siding.core.order.entry import Entry, Key
 from siding.core.order.locks import LockedKey, Parked, has_given_up
 from siding.core.order.waiting_log import WaitingLog
@@ -58,9 +58,12 @@ class Decided(NamedTuple):
 
 
 class KeyOrder:
-    def __init__(self, names: Names, ordering: str, topic_id: str, log: WaitingLog, wall_ms: int) -> None:
+    def __init__(
+        self, names: Names, ordering: str, topic_id: str, log: WaitingLog, cache: ParkedCache, wall_ms: int
+    ) -> None:
         """`topic_id` is the source's. With `ordering` "none", it only drains what is in the log."""
         self.log = log
+        self.cache = cache
         self.due_read_since = wall_ms  # a copy can be overdue only while `due` is read
         self.repeats_work = False  # the source is read from the last commit of an owner that died
         self.may_grow = True
@@ -71,6 +74,7 @@ class KeyOrder:
         self._busy: dict[Key, _BusyKey] = {}
         self._changed: dict[Key, None] = {}
         self._to_load: dict[Key, None] = {}
+        self._to_take: dict[Key, None] = {}  # the same, for keys whose next record is in the cache
         self._loading: dict[int, tuple[Key, Parked]] = {}  # by offset
         self._sequences: dict[Record, tuple[Key, int]] = {}  # of the records in memory that are in the log
         self._copying: dict[Record, Key] = {}
@@ -99,24 +103,42 @@ class KeyOrder:
         key = entry.key_of(copy, copy.origin().ordering)
         self._change(b"" if key is None else key).copies.append(copy)
 
+    def take_cached(self) -> list[Record]:
+        """The records that are next, as far as they are in the cache and the read-ahead has room."""
+        records = []
+        for key, parked in self._reserve(self._to_take, lambda parked: parked.offset in self.cache):
+            records.append(record := self.cache.take(parked.offset))
+            record.size = parked.size  # as it was reserved
+            self._sequences[record] = key, parked.sequence
+            self.log.partition.offsets.unfinished[record.offset] = record
+        return records
+
     def take_load(self) -> list[Parked]:
-        """What to read from the log next, as far as the read-ahead has room. Answer with `loaded`."""
-        if self._loading or not self._to_load or not self.log.partition.has_room(needed=True):
+        """What to read from the log next. Answer with `loaded`."""
+        if self._loading:
+            return []
+        wanted = self._reserve(self._to_load, lambda parked: parked.offset not in self.cache)
+        self._loading = {parked.offset: (key, parked) for key, parked in wanted}
+        return [parked for _, parked in wanted]
+
+    def _reserve(self, keys: dict[Key, None], is_here: Callable[[Parked], bool]) -> list[tuple[Key, Parked]]:
+        """Takes keys off the list, and room in the read-ahead for their next records."""
+        if not keys or not self.log.partition.has_room(needed=True):
             return []
         wanted: list[tuple[Key, Parked]] = []
-        for key in self._to_load:
+        for key in keys:
             locked = self._locked[key]
             parked = [locked.first] if locked.failed else locked.next_followers(self._busy[key].next_load)
-            wanted += [(key, one) for one in parked]
+            wanted += [(key, one) for one in takewhile(is_here, parked)]
             if len(wanted) >= _LARGEST_LOAD:
                 break
         wanted = wanted[: self.log.partition.reserve([parked for _, parked in wanted])]
-        for key, count in Counter(key for key, _ in wanted).items():
+        for key, _ in wanted:
             busy = self._busy[key]
-            busy.loaded, busy.next_load = count, min(count * _GROWTH, _LARGEST_LOAD)
-            del self._to_load[key]
-        self._loading = {parked.offset: (key, parked) for key, parked in wanted}
-        return [parked for _, parked in wanted]
+            busy.loaded += 1
+            busy.next_load = min(busy.loaded * _GROWTH, _LARGEST_LOAD)
+            keys.pop(key, None)
+        return wanted
 
     def loaded(self, records: list[Record]) -> list[Record] | None:
         """Returns them in the order of their keys, or None if the log no longer has them all."""
@@ -227,6 +249,23 @@ class KeyOrder:
         for one in entries:
             for key in one.keys:
                 self._change(key).writes -= 1
+            if one.header.type == entry.PARK and one.records and self._locked[one.keys[0]].waiting <= _FEW:
+                self._keep(one)
+
+    def _keep(self, parked: Entry) -> None:
+        """The record is checked already, and only its place changes."""
+        forward, stored = parked.forward, parked.stored
+        if forward and stored and forward.history and not forward.history.stub:
+            stored.headers, stored.history, stored.schema = (
+                forward.record.headers,
+                forward.history,
+                forward.record.schema,
+            )
+            self.cache.add(stored)
+
+    def expire_cache(self, now: float) -> None:
+        self.cache.expire(now)
+        self._changed |= self._to_take  # they may have to be loaded after all
 
     # Decisions.
 
@@ -249,6 +288,7 @@ class KeyOrder:
         for key in changed:
             busy, locked = self._busy[key], self._locked.get(key)
             self._to_load.pop(key, None)
+            self._to_take.pop(key, None)
             if busy.writes:
                 continue
             busy.is_unloading &= busy.loaded > 0
@@ -259,7 +299,7 @@ class KeyOrder:
             if busy.writes or busy.loaded:
                 continue
             if locked and self._is_next(locked, wall_ms):
-                self._to_load[key] = None
+                (self._to_take if locked.first.offset in self.cache else self._to_load)[key] = None
             elif not (busy.arrived or busy.refused):
                 del self._busy[key]
         self._parks_all = False
@@ -337,6 +377,8 @@ class KeyOrder:
         for record in records:
             self._change(self._sequences.pop(record)[0]).loaded -= 1
         self.log.partition.finish(records)
+        for record in records[:_FEW]:
+            self.cache.add(record)
 
     def _change(self, key: Key) -> _BusyKey:
         self._changed[key] = None

@@ -1,5 +1,6 @@
 """Adds `waiting` to a route: what arrives and what leaves passes each partition's `KeyOrder`."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -9,6 +10,7 @@ from siding.core.call import Failure
 from siding.core.delivery.endpoint import Endpoint
 from siding.core.delivery.route import Route, RouteActions
 from siding.core.errors import SidingError
+from siding.core.order.cache import ParkedCache
 from siding.core.order.entry import Entry
 from siding.core.order.key_order import KeyOrder
 from siding.core.order.locks import Locks, Parked, UnknownEntry
@@ -64,6 +66,8 @@ class OrderedRoute(Route[OrderedActions]):
         self._in_calls: set[Record] = set()  # their keys stay taken until their copies are confirmed
         self._changed: dict[KeyOrder, None] = {}
         self._watched: dict[KeyOrder, None] = {}  # those for which time alone may bring work
+        self._gathering: dict[KeyOrder, None] = {}  # those with entries for the next round
+        self._next_round_at = math.inf
         self._watch_at = self._review_at = self._trim_at = 0.0
 
     # Events from the driver.
@@ -133,7 +137,9 @@ class OrderedRoute(Route[OrderedActions]):
         number = partition.number
         if partition.topic == self.names.waiting:
             log = WaitingLog(partition, extent, owner=f"{int(self._random() * 2**53):x}")
-            self._orders[number] = KeyOrder(self.names, self._ordering, self._source_id, log, now.wall_ms)
+            self._orders[number] = KeyOrder(
+                self.names, self._ordering, self._source_id, log, ParkedCache(self._memory), now.wall_ms
+            )
         super().located(partition, extent, now)
         if order := self._orders.get(number):
             self._not_fetching.pop(order.log.partition, None)  # it is fetched when its log says so
@@ -164,6 +170,7 @@ class OrderedRoute(Route[OrderedActions]):
         if partition is order.log.partition:
             del self._orders[partition.number]
             self._memory.update(order, 0)
+            order.cache.clear()
         # The three share one `KeyOrder`, so none goes on without the others.
         order.log.is_lost = True
         self.group.reopen([other for other in self._numbered(partition.number) if other.active])
@@ -319,10 +326,12 @@ class OrderedRoute(Route[OrderedActions]):
         super()._work(now)
         self._advance_orders(now)
         if self._watched:
-            self._actions.wait_at_most(self._watch_at - now.steady)
+            self._actions.wait_at_most(min(self._watch_at, self._next_round_at) - now.steady)
 
     def _advance_orders(self, now: Now) -> None:
         changed, self._changed = self._changed, {}
+        if now.steady >= self._next_round_at:
+            changed, self._gathering, self._next_round_at = changed | self._gathering, {}, math.inf
         for order in changed:
             log, partition = order.log, order.log.partition
             if log.is_lost:
@@ -332,8 +341,8 @@ class OrderedRoute(Route[OrderedActions]):
                 self._carry_out_decisions(order, now)
             self._actions.write_entries += log.take_writes(now.steady)
             if (wait := log.wait(now.steady)) is not None:
-                self._changed[order] = None
-                self._actions.wait_at_most(wait)
+                self._gathering[order] = None
+                self._next_round_at = min(self._next_round_at, now.steady + wait)
             if (fetches := log.needs_fetching(now.steady)) != self.is_fetching(partition):
                 (self._start_fetching if fetches else self._stop_fetching)(partition)
             if fetches or log.may_trim or not order.is_idle:
@@ -349,6 +358,9 @@ class OrderedRoute(Route[OrderedActions]):
             self._skip(deliver[0].partition, now)
         if retry:
             self._check(retry[0].partition, retry, now)
+        if cached := order.take_cached():
+            self._admit(order.log.partition, (cached, []), now)
+            self._skip(order.log.partition, now)
         if load := order.take_load():
             self._actions.load[order.log.partition] = load
 
@@ -387,6 +399,7 @@ class OrderedRoute(Route[OrderedActions]):
             if log.is_lost or not log.is_open:
                 continue
             self._limit_growth(order)
+            order.expire_cache(now.steady)
             if self.partitions.get(TopicPartition(self.names.due, number)) not in self._fetching:
                 order.due_read_since = now.wall_ms
             if reviews and (overdue := order.review_locks(now.wall_ms)):

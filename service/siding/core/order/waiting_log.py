@@ -148,6 +148,7 @@ class WaitingLog:
                 self.is_lost = counts or not self.is_open
             elif counts and (self.is_open or header.type == entry.OPEN):
                 self.is_open = True
+                self._round[0].stored = record
                 counted.append(self._round.popleft())
             elif self._round and self._round[0].header.sequence < header.sequence <= self._sequence:
                 self._write_again(now)  # one before it is missing
