@@ -67,7 +67,8 @@ def main(rows, systems, wide, rounds, scale, json_file, kafka):
         (turn, row, system)
         for turn in range(rounds or max((row.rounds for row in chosen), default=0))
         for row in chosen
-        for system in ("siding", OVERTAKING, RELEASED, *row.peers)
+        # The system that goes first on a row is a few percent slower, so the order turns with each round.
+        for system in ("siding", OVERTAKING, RELEASED, *row.peers)[:: -1 if turn % 2 else 1]
         if turn < (rounds or row.rounds) and system in systems
     ]
     if not (plan or with_dlq):

@@ -118,6 +118,12 @@ class OrderedRoute(Route[OrderedActions]):
             super()._arrived(partition, in_order, now)
 
     @property
+    def wants_records(self) -> bool:
+        """Until a log is open, they would only fill the read-ahead."""
+        is_opening = bool(self._early) and not any(order.log.is_open for order in self._orders.values())
+        return super().wants_records and not is_opening
+
+    @property
     def has_too_many_locks(self) -> bool:
         return not all(order.may_grow for order in self._watched)
 
