@@ -11,7 +11,7 @@ way, so each decision rests on what the next owner would find too.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import compress, takewhile
 from operator import attrgetter, not_
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from siding.core.names import Names
 from siding.core.order import entry
 from siding.core.order.cache import ParkedCache
 from siding.core.order.entry import Entry, Key
+from siding.core.order.loader import LARGEST_LOAD, Loader, Place
 from siding.core.order.locks import LockedKey, Parked, has_given_up
 from siding.core.order.waiting_log import WaitingLog
 from siding.core.record import Record
@@ -31,9 +32,9 @@ from siding.core.retry.forward import Forward
 # Behind so few, new records wait in memory. If they were always parked, a busy key would never be unlocked.
 _FEW = 100
 # A key's followers are loaded in growing numbers, so that one that fails or hangs at once takes little room.
-_FIRST_LOAD, _GROWTH, _LARGEST_LOAD = 8, 4, 2000
+_FIRST_LOAD, _GROWTH = 8, 4
 # A copy that is this late may be gone, so its record is loaded from the lock.
-OVERDUE_MS = 5 * 60 * 1000
+_OVERDUE_MS = 5 * 60 * 1000
 
 _offset = attrgetter("offset")
 
@@ -63,7 +64,7 @@ class KeyOrder:
     ) -> None:
         """`topic_id` is the source's. With `ordering` "none", it only drains what is in the log."""
         self.log = log
-        self.cache = cache
+        self.loader = Loader(log.partition, cache)
         self.due_read_since = wall_ms  # a copy can be overdue only while `due` is read
         self.repeats_work = False  # the source is read from the last commit of an owner that died
         self.may_grow = True
@@ -73,9 +74,6 @@ class KeyOrder:
         self._locked = log.locks.keys
         self._busy: dict[Key, _BusyKey] = {}
         self._changed: dict[Key, None] = {}
-        self._to_load: dict[Key, None] = {}
-        self._to_take: dict[Key, None] = {}  # the same, for keys whose next record is in the cache
-        self._loading: dict[int, tuple[Key, Parked]] = {}  # by offset
         self._sequences: dict[Record, tuple[Key, int]] = {}  # of the records in memory that are in the log
         self._copying: dict[Record, Key] = {}
         self._parks_all = False
@@ -104,52 +102,20 @@ class KeyOrder:
         self._change(b"" if key is None else key).copies.append(copy)
 
     def take_cached(self) -> list[Record]:
-        """The records that are next, as far as they are in the cache and the read-ahead has room."""
-        records = []
-        for key, parked in self._reserve(self._to_take, lambda parked: parked.offset in self.cache):
-            records.append(record := self.cache.take(parked.offset))
-            record.size = parked.size  # as it was reserved
-            self._sequences[record] = key, parked.sequence
-            self.log.partition.offsets.unfinished[record.offset] = record
-        return records
+        """The records that are next, as far as they are still in memory. They are checked already."""
+        places = self.loader.take_cached()
+        self._count_as_loaded(places.values())
+        return self._note_sequences(places)
 
     def take_load(self) -> list[Parked]:
         """What to read from the log next. Answer with `loaded`."""
-        if self._loading:
-            return []
-        wanted = self._reserve(self._to_load, lambda parked: parked.offset not in self.cache)
-        self._loading = {parked.offset: (key, parked) for key, parked in wanted}
-        return [parked for _, parked in wanted]
-
-    def _reserve(self, keys: dict[Key, None], is_here: Callable[[Parked], bool]) -> list[tuple[Key, Parked]]:
-        """Takes keys off the list, and room in the read-ahead for their next records."""
-        if not keys or not self.log.partition.has_room(needed=True):
-            return []
-        wanted: list[tuple[Key, Parked]] = []
-        for key in keys:
-            locked = self._locked[key]
-            parked = [locked.first] if locked.failed else locked.next_followers(self._busy[key].next_load)
-            wanted += [(key, one) for one in takewhile(is_here, parked)]
-            if len(wanted) >= _LARGEST_LOAD:
-                break
-        wanted = wanted[: self.log.partition.reserve([parked for _, parked in wanted])]
-        for key, _ in wanted:
-            busy = self._busy[key]
-            busy.loaded += 1
-            busy.next_load = min(busy.loaded * _GROWTH, _LARGEST_LOAD)
-            keys.pop(key, None)
-        return wanted
+        self._count_as_loaded(places := self.loader.take_load())
+        return [parked for _, parked in places]
 
     def loaded(self, records: list[Record]) -> list[Record] | None:
         """Returns them in the order of their keys, or None if the log no longer has them all."""
-        found = {record.offset: record for record in records}
-        if found.keys() != self._loading.keys():
-            return None
-        loading, self._loading = self._loading, {}
-        for offset, (key, parked) in loading.items():
-            self._sequences[found[offset]] = key, parked.sequence
-        self.log.partition.offsets.unfinished |= found
-        return [found[offset] for offset in loading]
+        places = self.loader.loaded(records)
+        return None if places is None else self._note_sequences(places)
 
     def admit_loaded(self, records: list[Record]) -> list[Record]:
         """Of checked records of the log, those that may go to the handler."""
@@ -250,22 +216,7 @@ class KeyOrder:
             for key in one.keys:
                 self._change(key).writes -= 1
             if one.header.type == entry.PARK and one.records and self._locked[one.keys[0]].waiting <= _FEW:
-                self._keep(one)
-
-    def _keep(self, parked: Entry) -> None:
-        """The record is checked already, and only its place changes."""
-        forward, stored = parked.forward, parked.stored
-        if forward and stored and forward.history and not forward.history.stub:
-            stored.headers, stored.history, stored.schema = (
-                forward.record.headers,
-                forward.history,
-                forward.record.schema,
-            )
-            self.cache.add(stored)
-
-    def expire_cache(self, now: float) -> None:
-        self.cache.expire(now)
-        self._changed |= self._to_take  # they may have to be loaded after all
+                self.loader.keep(one)
 
     # Decisions.
 
@@ -278,7 +229,11 @@ class KeyOrder:
         """Looks for keys that may go on though nothing has happened to them. Returns how many are overdue."""
         overdue = 0
         for key, locked in self._locked.items():
-            if self._is_next(locked, wall_ms) and key not in self._to_load and not self._change(key).loaded:
+            if (
+                self._is_next(locked, wall_ms)
+                and not self.loader.is_wanted(key)
+                and not self._change(key).loaded
+            ):
                 overdue += self._is_overdue(locked, wall_ms)
         return overdue
 
@@ -287,8 +242,7 @@ class KeyOrder:
         changed, self._changed = self._changed, {}
         for key in changed:
             busy, locked = self._busy[key], self._locked.get(key)
-            self._to_load.pop(key, None)
-            self._to_take.pop(key, None)
+            self.loader.forget(key)
             if busy.writes:
                 continue
             busy.is_unloading &= busy.loaded > 0
@@ -299,7 +253,7 @@ class KeyOrder:
             if busy.writes or busy.loaded:
                 continue
             if locked and self._is_next(locked, wall_ms):
-                (self._to_take if locked.first.offset in self.cache else self._to_load)[key] = None
+                self.loader.want(key, locked, busy.next_load)
             elif not (busy.arrived or busy.refused):
                 del self._busy[key]
         self._parks_all = False
@@ -350,7 +304,7 @@ class KeyOrder:
         return bool(skips) and any(locked.first.source_offset in skip for skip in skips)
 
     def _is_overdue(self, locked: LockedKey, wall_ms: int) -> bool:
-        return bool(locked.failed) and max(locked.due_at, self.due_read_since) + OVERDUE_MS < wall_ms
+        return bool(locked.failed) and max(locked.due_at, self.due_read_since) + _OVERDUE_MS < wall_ms
 
     def _park(self, key: Key, record: Record, finishes: bool = True) -> int:
         history = replace(
@@ -373,12 +327,23 @@ class KeyOrder:
         self.log.done(*place, reason, record)
         return True
 
+    def _count_as_loaded(self, places: Iterable[Place]) -> None:
+        for key, _ in places:
+            busy = self._busy[key]
+            busy.loaded += 1
+            busy.next_load = min(busy.loaded * _GROWTH, LARGEST_LOAD)
+
+    def _note_sequences(self, places: dict[Record, Place]) -> list[Record]:
+        for record, (key, parked) in places.items():
+            self._sequences[record] = key, parked.sequence
+        return list(places)
+
     def _unload(self, records: list[Record]) -> None:
         for record in records:
             self._change(self._sequences.pop(record)[0]).loaded -= 1
         self.log.partition.finish(records)
         for record in records[:_FEW]:
-            self.cache.add(record)
+            self.loader.cache.add(record)
 
     def _change(self, key: Key) -> _BusyKey:
         self._changed[key] = None

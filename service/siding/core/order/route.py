@@ -176,7 +176,7 @@ class OrderedRoute(Route[OrderedActions]):
         if partition is order.log.partition:
             del self._orders[partition.number]
             self._memory.update(order, 0)
-            order.cache.clear()
+            order.loader.cache.clear()
         # The three share one `KeyOrder`, so none goes on without the others.
         order.log.is_lost = True
         self.group.reopen([other for other in self._numbered(partition.number) if other.active])
@@ -405,7 +405,7 @@ class OrderedRoute(Route[OrderedActions]):
             if log.is_lost or not log.is_open:
                 continue
             self._limit_growth(order)
-            order.expire_cache(now.steady)
+            order.loader.expire_cache(now.steady)
             if self.partitions.get(TopicPartition(self.names.due, number)) not in self._fetching:
                 order.due_read_since = now.wall_ms
             if reviews and (overdue := order.review_locks(now.wall_ms)):
