@@ -90,6 +90,22 @@ def test_a_stuck_partition_is_found_paused_skipped_and_resumed(route, operator, 
     route.app.wait_until_done([(1, 1), (1, 2)])
 
 
+def test_a_locked_key_is_shown_as_text_and_freed_by_a_skip(route, siding, url, page):
+    route.settings["tiers"] = ["1h"]
+    route.source.produce_many([fate("error"), b"ok", b"ok"], key=MARKUP, partition=1)
+    siding(route)
+    page.goto(url)
+    page.get_by_role("link", name="2 records behind 1 locked key").click()
+    row = page.locator("table").last.locator("tbody tr", has_text="onerror")
+    expect(row.locator("code")).to_have_text(MARKUP)
+
+    row.get_by_role("button", name="Skip…").click()
+    expect(page.locator("dialog")).to_contain_text("1 unfinished record would move")
+    click(page, "Skip")
+    route.app.wait_until_done([(1, 1), (1, 2)])
+    expect(page.locator("table")).to_have_count(1)
+
+
 def test_dead_letters_are_searched_read_as_text_replayed_and_discarded(route, operator, url, page):
     def timed_out(n):
         return letter(route, n, cause="timeout", error=f"order {n} took too long")
